@@ -1,0 +1,1 @@
+"""Columns as arrays: projections, the candidate matrix and the error structure."""

@@ -1,0 +1,47 @@
+"""Cholesky factors of Gram matrices whose columns may be dependent."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from hdmpy.arrays import NOTHING, Array, Index
+
+
+def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
+    """The columns that earlier ones do not explain, and the lower factor of their Gram matrix.
+
+    A column is left out when its squared pivot is at most `tolerance`. LAPACK's pivoted routine
+    would reorder the columns; halving keeps their order, so that the first duplicate wins.
+    """
+    size = len(gram)
+    if size:
+        factor, failed = lapack.dpotrf(gram, lower=True)
+        if not failed and factor.diagonal().min() ** 2 > tolerance:
+            return np.arange(size), factor
+    if size <= 1 or gram.diagonal().max() <= tolerance:
+        return NOTHING, np.empty((0, 0))
+    half = size // 2
+    first, top = independent_cholesky(gram[:half, :half], tolerance)
+    link = invert_lower(top) @ gram[first, half:]
+    second, bottom = independent_cholesky(gram[half:, half:] - link.T @ link, tolerance)
+    split = len(first)
+    factor = np.zeros((split + len(second),) * 2, order="F")
+    factor[:split, :split] = top
+    factor[split:, :split] = link[:, second].T
+    factor[split:, split:] = bottom
+    return np.concatenate([first, half + second]), factor
+
+
+def invert_lower(factor: Array) -> Array:
+    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
+
+
+def cholesky_solve(factor: Array, right: Array) -> Array:
+    return lapack.dpotrs(factor, right, lower=True)[0] if len(factor) else np.zeros(right.shape)
+
+
+def gram_solve(gram: Array, right: Array) -> Array:
+    """Least squares from a unit-diagonal Gram matrix; dependent columns get zero."""
+    independent, factor = independent_cholesky(gram, 1e-11)
+    solution = np.zeros(right.shape)
+    solution[independent] = cholesky_solve(factor, right[independent])
+    return solution

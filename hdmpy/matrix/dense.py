@@ -1,0 +1,85 @@
+"""Candidates stored densely, column by column."""
+
+import numpy as np
+
+from hdmpy.arrays import Array, Index, blocks, reciprocal, squares
+from hdmpy.matrix.candidates import ABSORBED
+from hdmpy.matrix.errors import Part
+from hdmpy.matrix.span import Span
+
+FEW = 3  # Up to this many vectors, a product with each beats one product with all.
+
+
+class DenseCandidates:
+    """One working copy, projected in place. A purged view projects further as it goes."""
+
+    def __init__(self, values: Array, span: Span, norms: Array, pending: bool = False) -> None:
+        self._values, self._pending = values, pending
+        self.span, self.norms = span, norms
+        self._scale = reciprocal(norms)[:, None]
+
+    @classmethod
+    def build(cls, values: Array, span: Span) -> "DenseCandidates":
+        """Take over a column-major array."""
+        return cls(values, span, span.sweep(values, ABSORBED))
+
+    def _finish(self, values: Array) -> Array:
+        return self.span.residual(values) if self._pending else values
+
+    def inner(self, values: Array) -> Array:
+        values = self._finish(values)
+        if 0 < values.shape[1] <= FEW:
+            return self._scale * np.array([column @ self._values for column in values.T]).T
+        return self._scale * (self._values.T @ values)
+
+    def combine(self, chosen: Index, coefficients: Array) -> Array:
+        weights = (self._scale[chosen] * coefficients).T
+        combined = np.empty((len(weights), len(self._values)))
+        for rows in blocks(len(self._values), len(chosen), 2**18):
+            combined[:, rows] = weights @ self._values.T[chosen, rows]
+        return self._finish(combined.T)
+
+    def columns(self, chosen: Index, rows: Index | None = None) -> Array:
+        if rows is not None and self._pending:
+            return self.columns(chosen)[rows]
+        stored = self._values.T if rows is None else self._values.T.take(rows, axis=1)
+        columns = stored[chosen]
+        columns *= self._scale[chosen]
+        return self._finish(columns.T)
+
+    def gram(self, chosen: Index) -> Array:
+        nobs, width = self._values.shape
+        if self._pending:
+            parts = blocks(len(chosen), nobs, 2**21, least=16)
+            return np.vstack([self.inner(self.columns(chosen[part])).T for part in parts])
+        if len(chosen) == width:
+            gram = self._values.T @ self._values
+        else:
+            gram = np.zeros((len(chosen), width))
+            for rows in blocks(nobs, len(chosen), 2**18, least=2048):
+                gram += self._values.T[chosen, rows] @ self._values[rows]
+        gram *= self._scale[chosen]
+        gram *= self._scale.T
+        return gram
+
+    def score_variances(self, residuals: Array, part: Part) -> Array:
+        nobs, width = self._values.shape
+        variances = np.zeros((width, residuals.shape[1]))
+        squared = residuals**2
+        summers = [] if part.groups is None else [part.summer(column) for column in residuals.T]
+        for chosen in blocks(width, nobs, least=16 if self._pending or not summers else 1):
+            columns = self._finish(self._values[:, chosen])
+            if not summers:
+                for rows in blocks(nobs, columns.shape[1]):
+                    variances[chosen] += np.square(columns.T[:, rows]) @ squared[rows]
+            for k, summer in enumerate(summers):
+                sums = summer @ columns
+                variances[chosen, k] = np.vecdot(sums, part.smooth(sums), axis=0)
+        return variances * self._scale**2
+
+    def purged(self, span: Span) -> "DenseCandidates":
+        nobs, width = self._values.shape
+        norms = np.zeros(width)
+        for chosen in blocks(width, nobs, least=16):
+            norms[chosen] = np.sqrt(squares(span.residual(self._values[:, chosen])))
+        return DenseCandidates(self._values, span, norms * (norms > ABSORBED * self.norms), True)

@@ -1,0 +1,178 @@
+"""The space that a regression's columns span: projection, coefficients and leverage."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, reciprocal, squares
+from hdmpy.matrix.absorber import Absorber
+from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
+
+# A column is rounding residue if less than this share of its spread, or of its size, is left.
+RESIDUE_OF_SPREAD = 1e-9
+RESIDUE_OF_SIZE = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Absorbed sparse columns, then an orthonormal basis of what dense columns add.
+
+    Coefficient vectors list the absorber's columns and then the dense ones. Their last
+    ``len(ids)`` entries belong to the columns `ids`; those before are fixed effects.
+
+    Attributes
+    ----------
+    root : square roots of the weights, by which all rows are already multiplied.
+    transform : the coefficients that make each column of `basis`.
+    """
+
+    root: Array
+    absorber: Absorber | None
+    ids: Index
+    basis: Array
+    transform: Array
+
+    @classmethod
+    def of(cls, root: Array, absorber: Absorber | None = None, ids: Index = NOTHING) -> "Span":
+        size = absorber.matrix.shape[1] if absorber else 0
+        return cls(root, absorber, ids, np.empty((len(root), 0), order="F"), np.empty((size, 0)))
+
+    @property
+    def rank(self) -> int:
+        return self.basis.shape[1] + (self.absorber.rank if self.absorber else 0)
+
+    @property
+    def exact_leverage(self) -> bool:
+        return self.absorber is None or self.absorber.direct
+
+    def _subtract(self, values: Array, coefficients: Array | None) -> Array:
+        """Project out in place, add to `coefficients`, and return the squares explained."""
+        nobs, width = values.shape
+        explained = np.zeros(width)
+        if self.absorber:
+            matrix = self.absorber.matrix
+            for part in blocks(width, nobs, 2**20):
+                moments = matrix.T @ values[:, part]
+                absorbed = self.absorber.solve(moments)
+                values[:, part] -= matrix @ absorbed
+                explained[part] = np.vecdot(absorbed, moments, axis=0)
+                if coefficients is not None:
+                    coefficients[: len(absorbed), part] += absorbed
+        loads = self.basis.T @ values
+        if len(loads) == 1:
+            for part in blocks(width, nobs):
+                values.T[part] -= loads.T[part] * self.basis.T
+        elif len(loads):
+            for part in blocks(nobs, width, 2**18, least=256):
+                values.T[:, part] -= loads.T @ self.basis.T[:, part]
+        if coefficients is not None:
+            coefficients += self.transform @ loads
+        return explained + squares(loads)
+
+    def sweep(
+        self, values: Array, residue: float = RESIDUE_OF_SPREAD, coefficients: Array | None = None
+    ) -> Array:
+        """Project the span out of `values` in place, and return the norms that are left.
+
+        Columns of which only rounding residue is left become exactly zero.
+        """
+        level = (self.root @ values) ** 2 / (self.root @ self.root)
+        explained = self._subtract(values, coefficients)
+        left = squares(values)
+        size = explained + left
+        again = np.flatnonzero(left < 1e-4 * size)  # Cancellation has left these inexact.
+        for part in blocks(len(again), len(values), 2**20):
+            inexact = again[part]
+            redone = values[:, inexact]
+            change = None if coefficients is None else coefficients[:, inexact]
+            self._subtract(redone, change)
+            left[inexact] = squares(redone)
+            floor = residue**2 * (size[inexact] - level[inexact])
+            alive = left[inexact] > np.maximum(floor, RESIDUE_OF_SIZE**2 * size[inexact])
+            values[:, inexact] = redone * alive
+            left[inexact] *= alive
+            if coefficients is not None:
+                coefficients[:, inexact] = change
+        return np.sqrt(left)
+
+    def residual(self, values: Array) -> Array:
+        """What the span leaves of a vector or of each column of a matrix."""
+        left = np.array(values.reshape(len(values), -1), dtype=float, order="F")
+        self.sweep(left, residue=0)
+        return left.reshape(values.shape)
+
+    def fit(self, values: Array) -> tuple[Array, Array]:
+        """Least-squares coefficients and residuals of a vector or of each column of a matrix."""
+        left = np.array(values.reshape(len(values), -1), dtype=float, order="F")
+        coefficients = np.zeros((len(self.transform), left.shape[1]))
+        self.sweep(left, 0, coefficients)
+        return coefficients.reshape(-1, *values.shape[1:]), left.reshape(values.shape)
+
+    def positions(self, ids: Index) -> Index:
+        """Where the coefficients of these columns stand in a coefficient vector."""
+        first = len(self.transform) - len(self.ids)
+        place = {column: first + k for k, column in enumerate(self.ids.tolist())}
+        return np.array([place[column] for column in ids.tolist()], dtype=np.intp)
+
+    def extended(self, values: Array, ids: Index, residue: float = RESIDUE_OF_SPREAD) -> "Span":
+        """The span with the independent ones of these dense columns.
+
+        Well-separated columns are orthonormalised together through their Gram matrix. Doubtful
+        ones go round again as explicit residuals, which keeps the accuracy of a QR factorisation.
+        """
+        if not len(ids):
+            return self
+        explained = np.zeros((len(self.transform), len(ids)))
+        left = np.array(values, order="F")
+        scale = reciprocal(self.sweep(left, residue, explained))
+        clear, factor = independent_cholesky((left.T @ left) * scale * scale[:, None], 1e-6)
+        if not len(clear):
+            return self
+        old, new = self.basis.shape[1], len(clear)
+        doubtful = scale > 0
+        doubtful[clear] = False
+        columns = left if new == len(ids) else left[:, clear]
+        mix = (invert_lower(factor) * scale[clear]).T
+        basis = np.empty((len(values), old + new), order="F")
+        basis[:, :old] = self.basis
+        np.matmul(mix.T, columns.T, out=basis.T[old:])
+        if factor.diagonal().min() < 0.05:
+            polish = invert_lower(linalg.cholesky(basis.T[old:] @ basis[:, old:], lower=True)).T
+            basis[:, old:] = basis[:, old:] @ polish
+            mix = mix @ polish
+        transform = np.zeros((len(explained) + new, old + new))
+        transform[:-new, :old] = self.transform
+        transform[:-new, old:] = -explained[:, clear] @ mix
+        transform[-new:, old:] = mix
+        span = Span(self.root, self.absorber, np.append(self.ids, ids[clear]), basis, transform)
+        return span.extended(values[:, doubtful], ids[doubtful], residue)
+
+    @cached_property
+    def leverage(self) -> Array:
+        dense = np.einsum("ij,ij->i", self.basis, self.basis)
+        return dense + self.absorber.leverage if self.absorber else dense
+
+    def hat(self, rows: Index) -> tuple[Array, Array]:
+        """R and A such that R A R′ is the hat matrix on these rows."""
+        pairs = [(self.basis[rows], np.eye(self.basis.shape[1]))]
+        pairs += self.absorber.hat(rows) if self.absorber else []
+        return np.hstack([pair[0] for pair in pairs]), linalg.block_diag(*(p[1] for p in pairs))
+
+    @cached_property
+    def columns(self) -> Sparse:
+        """The absorber's columns beside the basis, as one sparse matrix."""
+        parts = [self.absorber.matrix] if self.absorber else []
+        return sparse.hstack([*parts, sparse.csr_array(self.basis)], format="csr")
+
+    def influence(self, ids: Index) -> tuple[Array | Sparse, Array]:
+        """Z and C such that the coefficients of the columns `ids` on any v are (Z C)′v."""
+        place = self.positions(ids)
+        mix = self.transform[place].T
+        absorbed = len(self.transform) - self.basis.shape[1]
+        if self.absorber is None or (place >= absorbed).all():
+            first = int(mix.any(axis=1).argmax()) if mix.size else 0
+            return self.basis[:, first:], mix[first:]
+        units = (np.arange(absorbed)[:, None] == place).astype(float)
+        return self.columns, np.vstack([self.absorber.solve(units), mix])
