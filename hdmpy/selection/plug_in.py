@@ -1,0 +1,165 @@
+"""The Lasso with the plug-in penalty and iterated loadings."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hdmpy.arrays import Array, Index, reciprocal, squares
+from hdmpy.matrix.errors import Errors, independent
+from hdmpy.selection.penalty import Penalty
+from hdmpy.selection.workspace import Selection, Workspace
+from hdmpy.solver.lasso import solve_lasso, solve_sqrt_lasso
+
+EXACT = 1e-7  # A fit is exact if it leaves less than this share of the response's spread.
+
+
+@dataclass(frozen=True)
+class PlugIn:
+    """The plug-in rule, for the Lasso or the square-root Lasso."""
+
+    penalty: Penalty
+    sqrt: bool = False
+    seed: int = 0
+
+    def errors(self, work: Workspace) -> Errors:
+        errors = work.sample.errors
+        if errors.dependent:
+            return errors
+        return independent(work.sample.nobs, robust=self.penalty.loadings == "robust")
+
+    def noise(self, work: Workspace, residuals: Array) -> Array:
+        """The standard deviation of each unit-length column's score, for each residual."""
+        errors = self.errors(work)
+        variances = errors.variances(work.matrix, residuals, self.penalty.center)
+        if self.penalty.cluster_factor and errors.clusters:
+            variances *= errors.units / (errors.units - 1)
+        return np.sqrt(variances)
+
+    def level(self, work: Workspace, residual: Array, noise: Array, allowed: Array) -> float:
+        """λ/σ̂."""
+        penalty, errors, nobs = self.penalty, self.errors(work), work.sample.nobs
+        if penalty.quantile != "simulated" or penalty.lambda0 is not None:
+            return penalty.level(nobs, int(allowed.sum()), errors.units)
+        largest = largest_scores(work, errors, residual, noise * allowed, penalty.draws, self.seed)
+        quantile = float(np.quantile(largest, 1 - penalty.risk(errors.units)))
+        return 2 * penalty.c * np.sqrt(nobs) * quantile
+
+    def __call__(self, work: Workspace, responses: Array, allowed: Array) -> list[Selection]:
+        """Select for each response among its allowed columns. All share each pass over X."""
+        responses = work.matrix.span.residual(responses)
+        moments, totals = work.matrix.inner(responses), squares(responses)
+        room = max(work.sample.nobs - work.matrix.span.rank, 0) // 2
+        lassos = [
+            _Iteration(self, work, moments[:, k].copy(), totals[k], allowed[:, k])
+            for k in range(responses.shape[1])
+        ]
+        ranks = [lasso.best_correlated(self.penalty.n_initial + 3) for lasso in lassos]
+        work.gram.fetch(np.concatenate(ranks))
+        for lasso, ranked in zip(lassos, ranks, strict=True):
+            lasso.refit(np.sort(ranked[: min(self.penalty.n_initial, room)]))
+
+        while running := [k for k, lasso in enumerate(lassos) if lasso.result is None]:
+            residuals = work.residuals(responses[:, running], [lassos[k].fit for k in running])
+            noise = self.noise(work, residuals)
+            for column, k in enumerate(running):
+                lassos[k].advance(residuals[:, column], noise[:, column])
+        return [lasso.result for lasso in lassos if lasso.result]
+
+
+def largest_scores(
+    work: Workspace, errors: Errors, residual: Array, noise: Array, draws: int, seed: int
+) -> Array:
+    """Multiplier draws of the largest studentised score. Columns without noise are left out."""
+    if errors.kind == "homoskedastic":
+        residual = np.full(len(residual), np.sqrt(np.mean(residual**2)))
+    scale = reciprocal(noise)[:, None]
+    scores = (
+        work.matrix.inner(work.matrix.span.residual(residual[:, None] * multipliers))
+        for multipliers in errors.multipliers(work.order(), draws, seed)
+    )
+    return np.concatenate([np.abs(scale * block).max(axis=0, initial=0) for block in scores])
+
+
+@dataclass
+class _Iteration:
+    """One response's passes. `fit` gives the residuals behind the next pass's penalty."""
+
+    rule: PlugIn
+    work: Workspace
+    moments: Array
+    total: float
+    allowed: Array
+    fit: tuple[Index, Array] = field(init=False)
+    coef: Array | None = None
+    passes: list[Selection] = field(default_factory=list)
+    result: Selection | None = None
+
+    def best_correlated(self, count: int) -> Index:
+        strength = np.abs(self.moments) * self.allowed
+        best = (-strength).argsort(kind="stable")[:count]
+        return best[strength[best] > 0]
+
+    def refit(self, chosen: Index) -> None:
+        self.fit = chosen, self.work.refit(chosen, self.moments)
+
+    def advance(self, residual: Array, noise: Array) -> None:
+        rule, penalty, work = self.rule, self.rule.penalty, self.work
+        root_n, left = np.sqrt(len(residual)), np.sqrt(residual @ residual)
+        sigma, count = left / root_n, int(self.allowed.sum())
+        if left <= EXACT * np.sqrt(self.total):  # No noise is left to guard against.
+            needed = np.abs(self.fit[1]) > 10 * EXACT * np.sqrt(self.total)
+            chosen = self.fit[0][needed]
+            slopes = work.slopes(chosen, self.fit[1][needed])
+            loadings = work.matrix.norms / root_n
+            self.result = Selection(
+                chosen, slopes, count, 0.0, 0.0, loadings, len(self.passes), exact=True
+            )
+            return
+
+        one_fit = rule.sqrt and rule.errors(work).kind == "homoskedastic"
+        full = rule.level(work, residual, noise, self.allowed)
+        level = full if self.passes or one_fit else full * penalty.first_pass
+        shape = np.maximum(noise / sigma, 1) if rule.sqrt else noise / sigma
+        thresholds = np.where(self.allowed, level * shape / (2 * root_n), np.inf)
+        if rule.sqrt:
+            coef = solve_sqrt_lasso(work.gram, self.moments, self.total, thresholds / root_n)
+        else:
+            coef = solve_lasso(work.gram, self.moments, sigma * thresholds, self.coef)
+        chosen = (np.abs(coef) > penalty.zero * np.sqrt(self.total)).nonzero()[0]
+        level = level if len(chosen) else max(level, full)
+        self.coef = coef
+        self.passes.append(
+            Selection(
+                chosen,
+                work.slopes(chosen, coef[chosen]),
+                count,
+                float(level / 2 if rule.sqrt else level * sigma),
+                float(sigma),
+                shape * work.matrix.norms / root_n,
+                len(self.passes) + 1,
+            )
+        )
+        self.result = self.passes[-1] if one_fit else self._ending()
+        if self.result is None and penalty.residuals == "post":
+            self.refit(chosen)
+        elif self.result is None:
+            self.fit = chosen, coef[chosen]
+
+    def _ending(self) -> Selection | None:
+        """The final selection, once it is known."""
+        penalty, last, done = self.rule.penalty, self.passes[-1], len(self.passes)
+        if not len(last.chosen):
+            return last
+        if penalty.residuals == "lasso":
+            if done > 1 and abs(last.sigma / self.passes[-2].sigma - 1) < 1e-10:
+                return last
+        else:
+            for before in range(done - 1, 0, -1):
+                if np.array_equal(self.passes[before - 1].chosen, last.chosen):
+                    # From here the passes repeat, so the last allowed one is already known.
+                    period = done - before
+                    final = self.passes[before + (penalty.max_iter - before - 1) % period]
+                    if period == 1:
+                        return final
+                    return replace(final, n_iter=penalty.max_iter, converged=False)
+        return replace(last, converged=False) if done == penalty.max_iter else None

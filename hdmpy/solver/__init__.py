@@ -1,0 +1,1 @@
+"""Exact solvers. They see unit-length columns only through inner products."""
