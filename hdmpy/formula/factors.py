@@ -1,0 +1,308 @@
+"""The factors of terms, evaluated on the sample."""
+
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts
+from formulaic.utils.cast import as_columns
+from scipy import sparse
+
+from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.formula.expressions import Categorical, Code, compiled, lookup
+from hdmpy.formula.table import Table, as_numbers, check_categories
+from hdmpy.messages import counted, listing
+
+
+class Gap(str):
+    """The factor that marks a column's missing rows; `column` is its place in a matrix."""
+
+    variable: str
+    column: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """A numeric factor: one vector for each label, or one sparse matrix."""
+
+    labels: list[str]
+    values: list[Array] | Sparse
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """A categorical factor. The code -1 marks a gap."""
+
+    name: str
+    codes: Index
+    levels: pd.Index
+    contrasts: Any = None
+
+    def encode(self, reduced: bool) -> Numbers:
+        """Dummies for all levels, or contrasts that leave out the constant."""
+        present = self.codes >= 0
+        entries = (np.ones(present.sum()), self.codes[present], np.append(0, present.cumsum()))
+        dummies = sparse.csr_array(entries, (len(present), len(self.levels)))
+        if not reduced:
+            return Numbers([f"{self.name}[{_text(level)}]" for level in self.levels], dummies)
+        if self.contrasts is None:
+            return Numbers([f"{self.name}[T.{_text(v)}]" for v in self.levels[1:]], dummies[:, 1:])
+        contrasts = self.contrasts() if isinstance(self.contrasts, type) else self.contrasts
+        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+        levels = self.levels.tolist()
+        coding = contrasts.get_coding_matrix(levels, reduced_rank=True)
+        form = contrasts.get_factor_format(levels, reduced_rank=True)
+        labels = [form.format(name=self.name, field=_text(column)) for column in coding.columns]
+        return Numbers(labels, dummies @ sparse.csr_array(coding.to_numpy(dtype=float)))
+
+
+def _text(level: object) -> str:
+    """A level's label, the same whether whole numbers are stored as integers or floats."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+class Context(dict[str, Any]):
+    """The caller's functions and constants that a formula names. Modules pickle by name."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}
+        return _restore, ({k: v for k, v in self.items() if k not in modules}, modules)
+
+
+def _restore(objects: dict[str, Any], modules: dict[str, str]) -> Context:
+    return Context(objects | {k: importlib.import_module(v) for k, v in modules.items()})
+
+
+@dataclass(eq=False)
+class Memory:
+    """What fitting learned about each factor, so that prediction repeats it.
+
+    Attributes
+    ----------
+    filled : the variables whose gaps read as zero.
+    """
+
+    context: Context = field(default_factory=Context)
+    states: dict[str, dict] = field(default_factory=dict)
+    levels: dict[tuple[str, bool], pd.Index] = field(default_factory=dict)
+    filled: set[str] = field(default_factory=set)
+    fitted: bool = False
+
+
+class Factors:
+    """Evaluates each factor once, on the rows of the sample.
+
+    Attributes
+    ----------
+    rows : the rows in the sample, if not all. Set it before asking for any factor.
+    swept : the columns that `.` brought in.
+    """
+
+    def __init__(self, table: Table, memory: Memory, caller: Mapping[str, Any]) -> None:
+        self.table, self.memory, self._caller = table, memory, caller
+        self.rows: Index | None = None
+        self.swept: set[str] = set()
+        self._cache: dict[str, Numbers | Levels] = {}
+
+    @property
+    def nobs(self) -> int:
+        return self.table.nobs if self.rows is None else len(self.rows)
+
+    def variables(self, factor: str) -> list[str]:
+        """The columns that a factor reads. The caller's objects that it needs are remembered."""
+        if not isinstance(factor, Code):
+            name = factor.variable if isinstance(factor, Gap) else factor
+            if name not in self.table:
+                raise self.table.unknown(name)
+            return [name]
+        expression = compiled(factor)
+        columns = [name for name in expression.names if name in self.table]
+        others = [name for name in expression.names if name not in self.table]
+        for name in [*others, *expression.functions.values()]:
+            try:
+                value = lookup(name, self._caller)
+            except NameError:
+                if name in others:
+                    raise self.table.unknown(name) from None
+                raise ValueError(f"{factor} calls {name}, which is not defined.") from None
+            if name in others and np.shape(value)[:1] == (self.table.nobs,):
+                raise ValueError(
+                    f"{factor} reads {name!r} from outside the data. Add it as a column."
+                )
+            if name in self._caller and value is self._caller[name] and value is not np:
+                self.memory.context[name] = value
+        return columns
+
+    def lag_gaps(self, factor: Code) -> Array:
+        """The rows on which a lag has no value."""
+        value = self._run(factor, None)
+        value = value.data if isinstance(value, Categorical) else value
+        return pd.isna(np.asarray(value)).reshape(self.table.nobs, -1).any(axis=1)
+
+    def __getitem__(self, factor: str) -> Numbers | Levels:
+        if factor not in self._cache:
+            self._cache[factor] = self._evaluate(factor)
+        return self._cache[factor]
+
+    def vector(self, factor: str, role: str) -> Array:
+        """A factor that must be one column of numbers."""
+        value = self[factor]
+        if isinstance(value, Levels):
+            raise ValueError(
+                f"The {role} {factor!r} must be numeric, but holds labels such as "
+                f"{value.levels[0]!r}. Convert it, or write I({factor} == {value.levels[-1]!r})."
+            )
+        if len(value.labels) != 1 or sparse.issparse(value.values):
+            raise ValueError(f"The {role} {factor!r} must be a single column.")
+        return value.values[0]
+
+    def series(self, factor: str) -> pd.Series:
+        """A factor's values as labels, whatever their type."""
+        if not isinstance(factor, Code):
+            return self._take(self.table.labels(factor), self.rows)
+        value = self._run(factor, self.rows)
+        return pd.Series(value.data if isinstance(value, Categorical) else value)
+
+    def groups(self, factor: str) -> Levels:
+        return self._levels(factor, self.series(factor), grouping=True)
+
+    def _evaluate(self, factor: str) -> Numbers | Levels:
+        table, filled = self.table, self.memory.filled
+        if isinstance(factor, Gap):
+            if factor.column is None:
+                gaps = table.gaps(factor.variable)
+            else:
+                gaps = np.isnan(
+                    np.asarray(table.matrices[factor.variable], float)[:, factor.column]
+                )
+            return Numbers([str(factor)], [self._take(gaps, self.rows).astype(float)])
+        if not isinstance(factor, Code) and factor in table.matrices:
+            return self._numbers(
+                factor, self._take(table.matrices[factor], self.rows), factor in filled
+            )
+        if not isinstance(factor, Code):
+            if (factor, False) in self.memory.levels:
+                return self._levels(factor, self.series(factor))
+            values = self._take(table.values(factor), self.rows)
+            if isinstance(values, np.ndarray):
+                return self._numbers(factor, values, factor in filled)
+            check_categories(factor, values, factor in self.swept)
+            return self._levels(factor, values)
+
+        rows, whole = self.rows, np.ones(self.nobs, dtype=bool)
+        for name in filled.intersection(compiled(factor).names):
+            whole &= ~self._take(table.gaps(name), rows)
+        if not whole.all():
+            rows = np.flatnonzero(whole) if rows is None else rows[whole]
+        value = self._run(factor, rows)
+        if not isinstance(value, Categorical) and np.ndim(value) == 1:
+            value = (
+                as_numbers(pd.Series(value))
+                if getattr(value, "dtype", 0) != np.float64
+                else np.asarray(value)
+            )
+            value = Categorical(value) if isinstance(value, pd.Series) else value
+        if isinstance(value, Categorical):
+            found = self._levels(factor, pd.Series(value.data), value.levels)
+            if (found.codes < 0).any():
+                raise ValueError(
+                    f"{factor} has no level for {counted((found.codes < 0).sum(), 'row')}."
+                )
+            return Levels(factor, _spread(found.codes, whole, -1), found.levels, value.contrasts)
+        numbers = self._numbers(factor, value)
+        if whole.all():
+            return numbers
+        return Numbers(numbers.labels, [_spread(vector, whole, 0) for vector in numbers.values])
+
+    def _run(self, factor: Code, rows: Index | None) -> Any:
+        expression, table, context = compiled(factor), self.table, self.memory.context
+        seen = None if expression.looks_back else rows
+        scope = {}
+        for alias, name in (expression.values | expression.labels).items():
+            if name in table.matrices:
+                scope[alias] = self._take(table.matrices[name], seen)
+            elif name in table:
+                values = table.labels(name) if alias in expression.labels else table.values(name)
+                scope[alias] = pd.Series(self._take(values, seen), copy=True)
+            else:
+                scope[alias] = lookup(name, context)
+        try:
+            value = expression.evaluate(scope, context, self.memory.states.setdefault(factor, {}))
+        except Exception as error:
+            for alias, name in expression.values.items():
+                if name in table.position and scope[alias].dtype.kind in "OUS":
+                    check_categories(name, scope[alias], False)
+            raise ValueError(f"Cannot evaluate {factor}: {error}") from error
+        if hasattr(value, "__formulaic_metadata__"):
+            value = getattr(as_columns(value), "__wrapped__", value)
+        if isinstance(value, dict):
+            value = pd.DataFrame({k: np.asarray(v) for k, v in value.items() if str(k)[:2] != "__"})
+        data = value.data if isinstance(value, Categorical) else value
+        if np.shape(data)[:1] != (table.nobs if seen is None else len(seen),):
+            raise ValueError(f"{factor} must give one value for each row.")
+        if isinstance(value, Categorical) and expression.looks_back:
+            return Categorical(self._take(data, rows), value.contrasts, value.levels)
+        return self._take(value, rows) if expression.looks_back else value
+
+    @staticmethod
+    def _take(values: Any, rows: Index | None) -> Any:
+        if rows is None:
+            return values
+        if isinstance(values, pd.Series | pd.DataFrame):
+            return values.iloc[rows].reset_index(drop=True)
+        return values[rows]
+
+    def _numbers(self, name: str, values: Any, fill: bool = False) -> Numbers:
+        if sparse.issparse(values):
+            check_finite(name, values.data)
+            return Numbers(matrix_labels(name, values), values)
+        labels = [str(name)] if np.ndim(values) == 1 else matrix_labels(name, values)
+        values = np.asarray(values, dtype=float).reshape(len(values), len(labels))
+        values = np.where(np.isnan(values), 0, values) if fill else values
+        check_finite(name, values)
+        return Numbers(labels, list(values.T))
+
+    def _levels(
+        self, name: str, series: pd.Series, given: Any = None, grouping: bool = False
+    ) -> Levels:
+        codes, found = pd.factorize(series, sort=True)
+        found = pd.Index(found.tolist(), tupleize_cols=False)
+        known = self.memory.levels.get((name, grouping))
+        if known is None and self.memory.fitted:
+            raise ValueError(
+                f"{name!r} held numbers when the model was fitted, but now holds labels."
+            )
+        if known is None:
+            known = found if given is None else pd.Index([v for v in given if v in found])
+            self.memory.levels[name, grouping] = known
+        if known is found:
+            return Levels(name, codes, known)
+        place = known.get_indexer(found)
+        if (place < 0).any():
+            unseen = listing([repr(level) for level in found[place < 0]])
+            raise ValueError(f"{name} has levels that the model has not seen: {unseen}.")
+        return Levels(name, np.append(place, -1)[codes], known)
+
+
+def matrix_labels(name: str, matrix: Any) -> list[str]:
+    return [f"{name}[{column}]" for column in getattr(matrix, "columns", range(matrix.shape[1]))]
+
+
+def check_finite(name: str, values: Array) -> None:
+    finite = np.isfinite(values)
+    if not finite.all():
+        rows = int((~finite).reshape(len(values), -1).any(axis=1).sum())
+        raise ValueError(
+            f"{name} is infinite or undefined in {counted(rows, 'row')}, as the log of zero or of a "
+            "negative number is. Recode or drop those rows."
+        )
+
+
+def _spread(values: Array, present: Array, filler: int) -> Array:
+    spread = np.full(len(present), filler, dtype=values.dtype)
+    spread[present] = values
+    return spread

@@ -1,0 +1,68 @@
+"""The keywords that describe a model, as every estimator takes them."""
+
+from dataclasses import dataclass, field
+
+from hdmpy.formula.factors import Context
+from hdmpy.formula.roles import Fragment
+from hdmpy.inference.covariance import COV_TYPES
+from hdmpy.matrix.errors import KERNELS
+from hdmpy.messages import check_choice, check_count, check_flags
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A formula and the keywords about its columns and errors, without any data.
+
+    Attributes
+    ----------
+    instrumented : whether the formula must have, or else must not have, the bracket.
+    extra : further single columns that an estimator needs, by keyword.
+    context : the caller's objects that the formula names, once it has been read.
+    """
+
+    formula: str
+    treatment: Fragment = None
+    keep: Fragment = None
+    include: Fragment = None
+    cluster: Fragment = None
+    weights: str | None = None
+    weight_type: str = "analytic"
+    cov_type: str | None = None
+    small_sample: bool = True
+    bandwidth: int | None = None
+    kernel: str = "bartlett"
+    time: str | None = None
+    panel: str | None = None
+    missing: str = "drop"
+    instrumented: bool = False
+    extra: dict[str, str | None] = field(default_factory=dict)
+    context: Context = field(default_factory=Context)
+
+    def __post_init__(self) -> None:
+        check_choice("weight_type", self.weight_type, ("analytic", "probability"))
+        check_choice("kernel", self.kernel, KERNELS)
+        check_choice("missing", self.missing, ("drop", "indicator"))
+        check_flags(small_sample=self.small_sample)
+        if self.cov_type is not None:
+            check_choice("cov_type", self.cov_type, COV_TYPES)
+        if self.bandwidth is not None:
+            check_count("bandwidth", self.bandwidth, 0)
+
+        serial = (self.bandwidth, self.time, self.panel, self.kernel) != (
+            None,
+            None,
+            None,
+            "bartlett",
+        )
+        if serial and self.cov_type != "HAC":
+            raise ValueError('bandwidth=, kernel=, time= and panel= need cov_type="HAC".')
+        if self.panel is not None and self.time is None:
+            raise ValueError("panel= needs time= as well.")
+        if self.cluster is None and self.cov_type == "cluster":
+            raise ValueError('cov_type="cluster" needs cluster=, the name of the column.')
+        if self.cluster is not None and self.cov_type not in (None, "cluster", "HC0", "HC1"):
+            raise ValueError(
+                f"cov_type={self.cov_type!r} cannot be clustered. Leave one of them out."
+            )
+        if self.weight_type == "probability" and self.cov_type == "nonrobust":
+            raise ValueError("Probability weights need a robust cov_type.")

@@ -1,0 +1,1 @@
+"""Final regressions, their covariances, and tests. Everything here works on arrays."""

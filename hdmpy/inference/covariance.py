@@ -1,0 +1,115 @@
+"""Which covariance is reported, and its degrees of freedom."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdmpy.arrays import Array, Index, renumber
+from hdmpy.matrix.absorber import Absorber
+from hdmpy.matrix.errors import Errors
+from hdmpy.matrix.sample import Sample
+from hdmpy.matrix.span import Span
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+SATURATED = 1e-9  # A row is fitted exactly if its leverage is this close to one.
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """An error structure with its finite-sample conventions.
+
+    Attributes
+    ----------
+    absorbed : the rank of the fixed effects.
+    singletons : rows that the fixed effects fit exactly. They count in no degrees of freedom.
+    uncharged : the part of `absorbed` that singletons and nesting in clusters excuse.
+    clusters : the fewest clusters in any clustering, singletons apart.
+    """
+
+    kind: str
+    errors: Errors
+    small_sample: bool
+    absorbed: int
+    singletons: int
+    uncharged: int
+    clusters: int
+
+    @classmethod
+    def of(cls, sample: Sample, kind: str, small_sample: bool) -> "Covariance":
+        errors, effects = sample.errors, sample.effects
+        absorbed = sample.absorbed.rank if effects else 0
+        counted = _without_singletons(effects, sample.nobs)
+        singletons = sample.nobs - len(counted)
+        if not len(counted):
+            raise ValueError("The fixed effects fit every row exactly. Absorb coarser ones.")
+        nested = [
+            renumber(codes[counted])
+            for codes in effects
+            if any(_is_nested(codes[counted], groups[counted]) for groups in errors.clusters)
+        ]
+        # As in reghdfe and fixest, nested effects cost only what an intercept would.
+        excused = Absorber(nested, sample.root[counted]).rank - 1 if nested else 0
+        sizes = [int(np.count_nonzero(np.bincount(groups[counted]))) for groups in errors.clusters]
+        if min(sizes, default=2) < 2:
+            raise ValueError("There is only one cluster. Clustered inference needs many.")
+        return cls(
+            kind,
+            errors,
+            small_sample,
+            absorbed,
+            singletons,
+            singletons + excused,
+            min(sizes or [0]),
+        )
+
+    def degrees(self, rank: int, nobs: int) -> int:
+        """The residual degrees of freedom that tests use."""
+        return self.clusters - 1 if self.clusters else nobs - rank
+
+    def inflation(self, rank: int, nobs: int) -> float:
+        """The usual degrees-of-freedom factor for a regression of this rank."""
+        rows = nobs - self.singletons
+        if self.clusters:
+            spare = rows - rank + self.uncharged
+            return self.clusters / (self.clusters - 1) * (rows - 1) / max(spare, 1)
+        return (nobs if self.kind == "nonrobust" else rows) / max(nobs - rank, 1)
+
+    def scale(self, residual: Array, span: Span) -> Array:
+        """Residuals rescaled so that their plain sandwich is this covariance."""
+        nobs = len(residual)
+        if self.kind in ("HC2", "HC3"):
+            if not span.exact_leverage:
+                raise ValueError(
+                    f"{self.kind} needs leverages, and so fewer fixed effects. Use HC1."
+                )
+            spare = 1 - span.leverage
+            power = 0.5 if self.kind == "HC2" else 1
+            # A row with leverage one shows nothing of its own error: give it the average.
+            typical = np.sqrt(residual @ residual / (nobs - span.rank))
+            return np.where(
+                spare > SATURATED, residual / np.maximum(spare, SATURATED) ** power, typical
+            )
+        if not self.small_sample:
+            # This is no small-sample matter: it stays however many short panels there are.
+            return residual * np.sqrt(1 if self.clusters else nobs / (nobs - self.absorbed))
+        return residual * np.sqrt(1 if self.kind == "HC0" else self.inflation(span.rank, nobs))
+
+
+def _is_nested(codes: Index, groups: Index) -> bool:
+    home = np.zeros(codes.max() + 1, dtype=groups.dtype)
+    home[codes] = groups
+    return bool((home[codes] == groups).all())
+
+
+def _without_singletons(effects: Sequence[Index], nobs: int) -> Index:
+    """The rows left once rows alone in a level are removed, again and again (Correia, 2015)."""
+    rows = np.arange(nobs)
+    while len(rows):
+        alone = np.zeros(len(rows), dtype=bool)
+        for codes in effects:
+            alone |= np.bincount(codes[rows])[codes[rows]] == 1
+        if not alone.any():
+            break
+        rows = rows[~alone]
+    return rows

@@ -1,0 +1,28 @@
+"""Inference on many targets at once (Belloni, Chernozhukov and Kato, 2015)."""
+
+import numpy as np
+from scipy.special import chdtri
+
+from hdmpy.arrays import Array, reciprocal
+
+
+def null_statistics(cov: Array, df: float, draws: int, seed: int) -> Array:
+    """Draws of the absolute t statistics under the null, draws × targets."""
+    scale = np.sqrt(reciprocal(cov.diagonal()))
+    values, vectors = np.linalg.eigh(cov * scale * scale[:, None])
+    root = (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    rng = np.random.default_rng(seed)
+    normal = rng.standard_normal((draws, len(cov))) @ root * reciprocal(np.hypot.reduce(root))
+    if np.isfinite(df):
+        normal /= np.sqrt(chdtri(df, rng.uniform(size=(draws, 1))) / df)
+    return np.abs(normal)
+
+
+def romano_wolf(statistics: Array, null: Array) -> Array:
+    """Step-down p-values: each statistic against the largest draw among itself and lesser ones."""
+    order = np.abs(statistics).argsort()
+    largest = np.maximum.accumulate(null[:, order], axis=1)
+    shares = (largest >= np.abs(statistics)[order]).mean(axis=0)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(shares[::-1])[::-1]
+    return adjusted

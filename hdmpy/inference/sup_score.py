@@ -1,0 +1,117 @@
+"""The sup-score test and its exact confidence set, valid however weak the instruments."""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from hdmpy.arrays import Array, reciprocal, squares
+from hdmpy.matrix.candidates import Candidates
+from hdmpy.matrix.errors import Errors
+
+
+@dataclass(frozen=True)
+class ConfidenceSet:
+    """A union of closed intervals, which may be empty or unbounded. Test a value with ``in``."""
+
+    intervals: tuple[tuple[float, float], ...]
+
+    def __contains__(self, value: float) -> bool:
+        return any(low <= value <= high for low, high in self.intervals)
+
+    def __str__(self) -> str:
+        pieces = [
+            f"{'(' if np.isinf(low) else '['}{low:.4g}, {high:.4g}{')' if np.isinf(high) else ']'}"
+            for low, high in self.intervals
+        ]
+        return " or ".join(pieces) or "empty"
+
+
+@dataclass(frozen=True)
+class SupScoreTest:
+    """The largest studentised score, against its critical value at the level asked for."""
+
+    statistic: float
+    critical_value: float
+    pvalue: float
+
+    @property
+    def reject(self) -> bool:
+        return self.statistic > self.critical_value
+
+
+def critical_value(c: float, alpha: float, count: int) -> float:
+    return c * -float(ndtri(alpha / (2 * max(count, 1))))
+
+
+@dataclass(frozen=True, eq=False)
+class SupScore:
+    """Each instrument's score for y − d′b, and its variance, as polynomials in b.
+
+    See Belloni, Chen, Chernozhukov and Hansen (2012), section 4.2.
+
+    Attributes
+    ----------
+    moments, variances : of y and each d, which are first scaled to unit length by `scale`.
+    """
+
+    moments: Array
+    variances: Array
+    scale: Array
+    count: int
+    c: float
+
+    @classmethod
+    def of(
+        cls, instruments: Candidates, responses: Array, errors: Errors, inflation: float, c: float
+    ) -> "SupScore":
+        """From instruments with the controls projected out, and the columns y, d."""
+        responses = instruments.span.residual(responses)
+        scale = reciprocal(np.sqrt(squares(responses)))
+        responses = responses * scale
+        first, second = np.array(list(combinations_with_replacement(range(len(scale)), 2))).T
+        # Var(a + b) = Var a + Var b + 2 Cov(a, b) gives covariances from variances alone.
+        sums = errors.terms(instruments, responses[:, first] + responses[:, second])
+        own = sums[:, :, first == second] / 4
+        terms = np.empty((*sums.shape[:2], len(scale), len(scale)))
+        terms[:, :, first, second] = (sums - own[:, :, first] - own[:, :, second]) / 2
+        terms[:, :, second, first] = terms[:, :, first, second]
+        variances = terms.sum(axis=0)
+        if len(terms) > 1:
+            indefinite = np.linalg.eigvalsh(variances)[:, 0] < 0
+            variances[indefinite] -= terms[-1, indefinite]
+        live = np.einsum("jkk->j", variances) > 1e-16 / len(responses)
+        moments = instruments.inner(responses)
+        return cls(moments[live], inflation * variances[live], scale, len(live), c)
+
+    def test(self, effects: Array, alpha: float) -> SupScoreTest:
+        """Test that the endogenous variables have these effects; Bonferroni gives the p-value."""
+        weights = np.append(1, -effects) * reciprocal(self.scale)
+        noise = np.sqrt((self.variances @ weights @ weights).clip(0))
+        statistic = float(np.abs(self.moments @ weights * reciprocal(noise)).max(initial=0))
+        pvalue = min(1.0, 2 * self.count * float(ndtr(-statistic / self.c)))
+        return SupScoreTest(statistic, critical_value(self.c, alpha, self.count), pvalue)
+
+    def confidence_set(self, alpha: float) -> ConfidenceSet:
+        """The effects of one endogenous variable that no instrument rejects."""
+        bound = critical_value(self.c, alpha, self.count) ** 2
+        form = self.moments[:, :, None] * self.moments[:, None, :] - bound * self.variances
+        # An instrument accepts b when a b² − 2 h b + k ≤ 0.
+        a, h, k = form[:, 1, 1], form[:, 0, 1], form[:, 0, 0]
+        real = h**2 > a * k
+        if (~real & (a > 0)).any():
+            return ConfidenceSet(())
+        a, h, k = a[real], h[real], k[real]
+        far = h + np.copysign(np.sqrt(h**2 - a * k), h)
+        with np.errstate(divide="ignore"):
+            roots = np.sort([far / a, k / far], axis=0) * self.scale[1] / (self.scale[0] or 1)
+        low, high = roots[0, a >= 0].max(initial=-np.inf), roots[1, a >= 0].min(initial=np.inf)
+        intervals = []
+        for start, end in sorted(roots[:, a < 0].T.tolist()):
+            if low <= min(start, high):
+                intervals.append((float(low), float(min(start, high))))
+            low = max(low, end)
+        if low <= high:
+            intervals.append((float(low), float(high)))
+        return ConfidenceSet(tuple(intervals))
