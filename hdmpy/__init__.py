@@ -1,0 +1,57 @@
+"""Treatment effects with many controls or many instruments, from formula to summary."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from hdmpy import datasets
+from hdmpy.estimators.cvlasso import cvlasso
+from hdmpy.estimators.ivlasso import ivlasso
+from hdmpy.estimators.lasso import elastic_net, lasso, ridge
+from hdmpy.estimators.paths import lars, lasso_path
+from hdmpy.estimators.pdslasso import pdslasso
+from hdmpy.estimators.rlasso import rlasso, rlassologit
+from hdmpy.estimators.telasso import telasso
+from hdmpy.formula.polynomial import polynomial
+from hdmpy.messages import HdmWarning
+from hdmpy.results.effect import EffectResult
+from hdmpy.results.lasso import CVResult, LassoResult
+from hdmpy.results.path import PathResult
+from hdmpy.results.plots import coefplot
+from hdmpy.results.tables import table
+from hdmpy.selection.folds import Rolling
+from hdmpy.selection.penalty import Penalty
+
+if TYPE_CHECKING:
+    from hdmpy import sklearn as sklearn
+
+__version__ = "0.1.0"
+__all__ = [
+    "CVResult",
+    "EffectResult",
+    "HdmWarning",
+    "LassoResult",
+    "PathResult",
+    "Penalty",
+    "Rolling",
+    "coefplot",
+    "cvlasso",
+    "datasets",
+    "elastic_net",
+    "ivlasso",
+    "lars",
+    "lasso",
+    "lasso_path",
+    "pdslasso",
+    "polynomial",
+    "ridge",
+    "rlasso",
+    "rlassologit",
+    "table",
+    "telasso",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "sklearn":  # It needs scikit-learn, which is optional and slow to import.
+        return import_module("hdmpy.sklearn")
+    raise AttributeError(f"module 'hdmpy' has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The public functions. Each reads as the recipe of its paper."""

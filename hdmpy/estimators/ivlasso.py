@@ -1,0 +1,171 @@
+"""Instrumental variables with many instruments, many controls, or both."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Literal
+
+from formulaic.utils.context import capture_context
+
+from hdmpy.arrays import NOTHING, union, without
+from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators.iv_safeguard import guard
+from hdmpy.estimators.iv_steps import Stages, Variables
+from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
+from hdmpy.estimators.report import run
+from hdmpy.formula.design import Design, build
+from hdmpy.formula.model import Model
+from hdmpy.formula.roles import Fragment
+from hdmpy.messages import check_choice
+from hdmpy.results.effect import EffectResult
+
+TITLES = {
+    "double_selection": "Post-Lasso two-stage least squares",
+    "partialling_out": "Lasso partialling-out IV regression",
+    "cross_fit": "Cross-fitted partialling-out IV regression",
+    "ujive": "Unbiased jackknife IV (UJIVE) on all instruments",
+    "liml": "Limited-information maximum likelihood on all instruments",
+    "fuller": "Fuller's estimator on all instruments",
+}
+
+
+def ivlasso(
+    formula: str,
+    data: Any,
+    *,
+    treatment: Fragment = None,
+    keep: Fragment = None,
+    include: Fragment = None,
+    cluster: Fragment = None,
+    weights: str | None = None,
+    weight_type: str = "analytic",
+    cov_type: str | None = None,
+    small_sample: bool = True,
+    bandwidth: int | None = None,
+    kernel: str = "bartlett",
+    time: str | None = None,
+    panel: str | None = None,
+    missing: str = "drop",
+    penalty: PenaltyChoice = None,
+    post: bool = True,
+    sqrt: bool = False,
+    method: Literal[
+        "double_selection", "partialling_out", "cross_fit", "ujive", "liml", "fuller"
+    ] = "double_selection",
+    safeguard: bool = True,
+    folds: int = 5,
+    repeats: int = 5,
+    fuller: float = 1.0,
+    seed: int = 0,
+) -> EffectResult:
+    """The effects α in y = d′α + x′β + e for endogenous d, with the Lasso choosing x and z.
+
+    Lassos of the outcome and of each target choose controls. A Lasso of each endogenous variable
+    on controls and instruments chooses the instruments. Two-stage least squares follows.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ controls + [endogenous ~ instruments] | fixed effects"``.
+    treatment : str or list of str, optional
+        Exogenous targets, reported after the endogenous ones.
+    keep : str or list of str, optional
+        Controls, or instruments in the bracket, that are never penalised.
+    method : {"double_selection", "partialling_out", "cross_fit", "ujive", "liml", "fuller"}
+        The last three use every instrument, and every control if they fit in half the rows.
+    safeguard : bool
+        Switch to UJIVE if the selected instruments are marginal while many others matter, and
+        check the controls as `pdslasso` does. False gives the published estimator.
+    fuller : float
+        Fuller's constant.
+    include, penalty, post, folds, repeats
+        As in `pdslasso`.
+    data, cluster, weights, weight_type, cov_type, small_sample, missing, sqrt, seed
+        As in `rlasso`. The default covariance is HC1.
+    bandwidth, kernel, time, panel
+        As in `rlasso`.
+
+    Returns
+    -------
+    EffectResult
+        With no usable instrument it warns, `identified` is False and the estimates are NaN.
+
+    References
+    ----------
+    Chernozhukov, Hansen and Spindler (2015), Post-selection and post-regularization inference in
+    linear models with many controls and instruments, American Economic Review 105.
+
+    Examples
+    --------
+    >>> import hdmpy
+    >>> data = hdmpy.datasets.make_lottery(4000)
+    >>> formula = "earnings ~ age + earnings_1 + [training ~ offer:C(lottery)] | lottery"
+    >>> fit = hdmpy.ivlasso(formula, data)
+    >>> low, high = fit.conf_int().loc["training"]
+    >>> low < data.attrs["effects"]["training"] < high
+    True
+    """
+    check_choice("method", method, TITLES)
+    plan = pick(Plan, locals())
+    design = build(pick(Model, locals(), instrumented=True), data, capture_context(1))
+    if not len(design.endogenous):
+        raise ValueError("The endogenous variable is constant on the rows used.")
+    return run(iv_effect, design, plan, _benchmarks)
+
+
+def iv_effect(design: Design, plan: Plan) -> Findings:
+    variables = Variables(design, plan)
+    work = design.workspace(len(design.controls) + len(design.instruments))
+    lassos = variables.select(work)
+    chosen = union(design.included, *(lasso.chosen for lasso in lassos.values()))
+    controls = without(chosen, design.instruments)
+    instruments = union(without(chosen, controls), design.kept_instruments)
+    selected = stages = Stages(variables, controls, instruments)
+
+    if plan.method in ("ujive", "liml", "fuller"):
+        stages = selected.on_all_instruments()
+        effect = stages.ujive()[0] if plan.method == "ujive" else stages.k_class()
+    elif plan.method == "double_selection" or not selected.identified:
+        effect = selected.two_stage()
+    elif plan.method == "partialling_out":
+        effect = variables.partial_out(work, lassos)
+    else:
+        effect = variables.cross_fit(work)
+
+    findings = Findings(
+        TITLES[plan.method],
+        variables.targets,
+        effect,
+        variables.covariance,
+        lassos,
+        stages.controls,
+        stages.instruments,
+    )
+    if plan.safeguard and stages is selected:
+        stages = guard(findings, selected, work)
+    elif plan.safeguard:
+        findings.reason = "not needed: every instrument is used"
+    stages.diagnose(findings, work)
+    return findings
+
+
+def _benchmarks(design: Design, plan: Plan, selected: Findings) -> Iterator[tuple[str, Findings]]:
+    variables = Variables(design, plan)
+    if not len(design.instruments) and selected.identified:
+        work = design.workspace(len(design.controls))
+        for name, post in (("post-Lasso", True), ("Lasso", False)):
+            optimal = Variables(design, replace(plan, post=post), combine_instruments=True)
+            effect: Effect = optimal.partial_out(work, optimal.select(work))
+            yield f"{name} combined instrument", replace(selected, effect=effect)
+    everything = union(design.instruments, design.kept_instruments)
+    for name, controls, instruments in (
+        ("no candidates", NOTHING, selected.instruments),
+        ("all candidates", design.controls, everything),
+    ):
+        if design.sample.span.rank + len(controls) + len(instruments) < design.sample.nobs - 1:
+            with suppress(ValueError):  # Collinearity: it is not feasible after all.
+                effect = Stages(variables, controls, instruments).two_stage()
+                yield (
+                    name,
+                    replace(selected, effect=effect, controls=controls, instruments=instruments),
+                )

@@ -1,0 +1,169 @@
+"""The Lasso and logistic Lasso with the plug-in penalty."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from formulaic.utils.context import capture_context
+
+from hdmpy.arrays import NOTHING
+from hdmpy.estimators.binary import check_logit, explained
+from hdmpy.estimators.plan import Plan, pick
+from hdmpy.estimators.single import single_result, sup_score
+from hdmpy.formula.design import build
+from hdmpy.formula.model import Model
+from hdmpy.formula.roles import Fragment
+from hdmpy.results.lasso import LassoResult
+from hdmpy.selection.logistic import select_logit
+from hdmpy.selection.penalty import Penalty
+
+
+def rlasso(
+    formula: str,
+    data: Any,
+    *,
+    keep: Fragment = None,
+    cluster: Fragment = None,
+    weights: str | None = None,
+    weight_type: str = "analytic",
+    cov_type: str | None = None,
+    small_sample: bool = True,
+    bandwidth: int | None = None,
+    kernel: str = "bartlett",
+    time: str | None = None,
+    panel: str | None = None,
+    missing: str = "drop",
+    penalty: Penalty | None = None,
+    post: bool = True,
+    sqrt: bool = False,
+    seed: int = 0,
+) -> LassoResult:
+    """The Lasso with a penalty set by theory, and OLS on what it selects.
+
+    Minimises RSS + λ Σ ψⱼ|bⱼ| with λ = 2cσ̂√n Φ⁻¹(1 − γ/2p). σ̂ and the loadings ψ are iterated
+    from post-Lasso residuals.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ candidates | fixed effects"``. ``.`` is every column without another role.
+    data : DataFrame or mapping
+        A pandas or polars DataFrame, or names mapped to vectors and dense or sparse matrices.
+    keep : str or list of str, optional
+        Terms that are never penalised.
+    cluster : str or list of str, optional
+        One or two columns. They act on the loadings and on the covariance.
+    weights : str, optional
+        The column of weights.
+    weight_type : {"analytic", "probability"}
+        Probability weights always get robust loadings and standard errors.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"}, optional
+        By default cluster-robust given `cluster`; else HC3, or HC1 with fixed effects.
+    small_sample : bool
+        False drops degrees-of-freedom factors and uses the normal law, as Stata does. Absorbed
+        effects still count, since leaving them out is wrong in any sample.
+    bandwidth : int, optional
+        For HAC, the number of lags. By default ⌊4(T/100)^(2/9)⌋.
+    kernel : {"bartlett", "parzen", "truncated"}
+        For HAC.
+    time, panel : str, optional
+        For HAC, the columns of periods and of units. Without `time`, rows are in time order.
+    missing : {"drop", "indicator"}
+        Drop incomplete rows, or fill gaps in candidate controls with zero and offer indicators.
+    penalty : Penalty, optional
+        The rule's settings.
+    post : bool
+        Whether the refit or the shrunk coefficients serve for `params`, residuals and prediction.
+    sqrt : bool
+        Minimise √(RSS/n) + (λ/n) Σ ψⱼ|bⱼ| instead, with λ = c√n Φ⁻¹(1 − γ/2p).
+    seed : int
+        For the simulated penalty.
+
+    Returns
+    -------
+    LassoResult
+
+    References
+    ----------
+    Belloni, Chen, Chernozhukov and Hansen (2012), Sparse models and methods for optimal
+    instruments with an application to eminent domain, Econometrica 80.
+
+    Examples
+    --------
+    >>> import hdmpy
+    >>> data = hdmpy.datasets.make_lottery(1000)
+    >>> fit = hdmpy.rlasso("earnings ~ prize + age + male + earnings_1 + I(age**2)", data)
+    >>> "prize" in fit.selected
+    True
+    """
+    plan = pick(Plan, locals())
+    design = build(pick(Model, locals()), data, capture_context(1))
+    if isinstance(penalty, str):
+        raise ValueError(
+            "rlasso takes an hdmpy.Penalty. For other rules use cvlasso or lasso_path."
+        )
+    rule, count = plan.plug_in(design), len(design.controls)
+    (selection,) = rule(
+        design.workspace(count), design.response[:, None], np.ones((count, 1), bool)
+    )
+    title = f"{'Post-' * post}Lasso with the plug-in penalty"
+    jobs = {"sup_score": partial(sup_score, rule)}
+    return single_result(design, selection, post, title, plan.describe(design), jobs)
+
+
+def rlassologit(
+    formula: str,
+    data: Any,
+    *,
+    keep: Fragment = None,
+    cluster: Fragment = None,
+    weights: str | None = None,
+    weight_type: str = "analytic",
+    cov_type: str | None = None,
+    small_sample: bool = True,
+    missing: str = "drop",
+    penalty: Penalty | None = None,
+    post: bool = True,
+    seed: int = 0,
+) -> LassoResult:
+    """The logistic Lasso with a penalty set by theory, and a logit on what it selects.
+
+    Minimises the deviance + λ Σ sd(xⱼ)|bⱼ| with λ = c√n Φ⁻¹(1 − γ/2p): `rlasso`'s rule at σ = ½,
+    which bounds any binary outcome's. R hdm uses half of this, which is ``Penalty(c=0.55)``.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ candidates"``, with an outcome of zeros and ones.
+    data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, penalty, post, seed
+        As in `rlasso`. The default covariance is HC1.
+
+    Returns
+    -------
+    LassoResult
+        Its fitted values and predictions are probabilities.
+
+    References
+    ----------
+    Belloni, Chernozhukov and Wei (2016), Post-selection inference for generalized linear models
+    with many controls, Journal of Business & Economic Statistics 34.
+
+    Examples
+    --------
+    >>> import hdmpy
+    >>> data = hdmpy.datasets.make_lottery(1000)
+    >>> hdmpy.rlassologit("training ~ offer + age + male + tickets", data).selected
+    ['offer']
+    """
+    plan = pick(Plan, locals(), family="logit")
+    design = build(pick(Model, locals()), data, capture_context(1))
+    check_logit(design)
+    rule, count = plan.plug_in(design), len(design.controls)
+    with explained(design, NOTHING, "the outcome"):
+        selection = select_logit(
+            rule, design.workspace(count), design.outcome, np.ones(count, bool)
+        )
+    title = f"{'Post-' * post}Lasso logit with the plug-in penalty"
+    with explained(design, selection.chosen, "the outcome"):
+        jobs = {"sup_score": partial(sup_score, rule)}
+        return single_result(design, selection, post, title, plan.describe(design), jobs)

@@ -1,0 +1,135 @@
+"""The result of one penalised regression, however its λ was chosen."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares
+from hdmpy.formula.design import Design
+from hdmpy.inference.regression import effects_of, logit, regress
+from hdmpy.inference.sup_score import SupScoreTest, critical_value
+from hdmpy.matrix.span import Span
+from hdmpy.messages import check_between, check_count, counted
+from hdmpy.results import describe
+from hdmpy.results.lasso import LassoResult
+from hdmpy.results.origin import Origin
+from hdmpy.selection.plug_in import PlugIn, largest_scores
+from hdmpy.selection.workspace import Selection
+from hdmpy.solver.logistic import Separation
+
+NAIVE = (
+    "The standard errors ignore selection, so they are not valid for inference. "
+    "For an effect, use pdslasso."
+)
+
+
+def single_result(
+    design: Design,
+    selection: Selection,
+    post: bool,
+    title: str,
+    penalty: str,
+    jobs: dict[str, Callable[..., Any]],
+    free: Index = NOTHING,
+    findings: Sequence[tuple[str, str]] = (),
+) -> LassoResult:
+    """Complete the shrunk slopes with the unpenalised terms, refit, and label both."""
+    sample, chosen, binary = design.sample, selection.chosen, selection.index is not None
+    unpenalised = sample.widen(sample.span, free)
+    ids = np.concatenate([unpenalised.ids, chosen])
+    target = design.response if selection.index is None else sample.root * selection.index
+    rest, residual = unpenalised.fit(target - sample.combine(chosen, selection.coefficients))
+    shrunk = np.concatenate([rest[unpenalised.positions(unpenalised.ids)], selection.coefficients])
+    if selection.index is not None:
+        residual = design.response - sample.root * expit(selection.index)
+    coef, cov, effects = shrunk, None, effects_of(unpenalised, rest)
+    df_resid = sample.nobs - unpenalised.rank - len(chosen)
+
+    covariance = design.covariance(least_squares=not binary)
+    if not post:
+        refitted = (
+            _refit(design, unpenalised, chosen, ids, binary) if df_resid > 0 else shrunk * np.nan
+        )
+    else:
+        if binary:
+            regression = logit(sample, design.outcome, chosen, covariance)
+        else:
+            regression = regress(design.response, sample.widen(unpenalised, chosen), covariance)
+        place = _places(regression.ids, ids)
+        coef = refitted = np.append(regression.coef, 0)[place]
+        cov = np.pad(regression.cov, (0, 1))[np.ix_(place, place)]
+        residual, effects, df_resid = regression.residual, regression.effects, regression.df_resid
+
+    predictor = design.predictor(ids, coef, effects)
+    equation = describe.equation(
+        design, residual, describe.Probability(predictor) if binary else predictor, effects
+    )
+    sigma = selection.sigma if selection.sigma >= 0 else float(np.sqrt(np.mean(residual**2)))
+    fit = f"lambda = {selection.lambda_:.5g}, sigma = {sigma:.4g}, R-squared = {equation.rsquared:.3f}"
+    notes = [NAIVE] if post else []
+    if not selection.converged:
+        notes.append(
+            f"The selection did not settle in {counted(selection.n_iter, 'fit')}; this is the last."
+        )
+    lines = [("Selected", f"{len(chosen):,} of {len(design.controls):,}"), ("Fit", fit), *findings]
+    return LassoResult(
+        design.label(ids),
+        coef,
+        cov,
+        df_resid,
+        covariance.small_sample and (not binary or bool(covariance.clusters)),
+        sample.nobs,
+        describe.account(
+            design, title, covariance if post else None, len(chosen), penalty, lines, notes
+        ),
+        equation,
+        design.label(chosen),
+        selection.lambda_,
+        sigma,
+        selection.n_iter,
+        selection.converged,
+        shrunk,
+        refitted,
+        design.names[: len(design.controls)],
+        selection.loadings,
+        Origin.of(design, **jobs),
+    )
+
+
+def _places(found: Index, wanted: Index) -> Index:
+    """Where each wanted column stands; -1 for one that was dependent."""
+    place = {column: k for k, column in enumerate(found.tolist())}
+    return np.array([place.get(column, -1) for column in wanted.tolist()], dtype=np.intp)
+
+
+def _refit(design: Design, unpenalised: Span, chosen: Index, ids: Index, binary: bool) -> Array:
+    """Unpenalised coefficients alone, to show beside the shrunk ones."""
+    if binary:
+        try:
+            regression = logit(design.sample, design.outcome, chosen, design.covariance(False))
+        except Separation:
+            return np.full(len(ids), np.nan)
+        return np.append(regression.coef, 0)[_places(regression.ids, ids)]
+    span = design.sample.widen(unpenalised, chosen)
+    return np.append(span.fit(design.response)[0][span.positions(span.ids)], 0)[
+        _places(span.ids, ids)
+    ]
+
+
+def sup_score(rule: PlugIn, design: Design, alpha: float, draws: int, seed: int) -> SupScoreTest:
+    """Test that every candidate's coefficient is zero."""
+    check_between("alpha", alpha, 0, 1)
+    check_count("draws", draws, 100)
+    work = design.workspace(len(design.controls))
+    residual = work.matrix.span.residual(design.response)
+    noise = rule.noise(work, residual[:, None])[:, 0]
+    scores = np.abs(work.matrix.inner(residual[:, None])[:, 0]) * reciprocal(noise)
+    errors, nobs = rule.errors(work), len(residual)
+    # Absorbed effects shrink unclustered residuals, and so the noise that they show.
+    shrinkage = 1 if errors.clusters else np.sqrt(1 - design.covariance().absorbed / nobs)
+    statistic = float(scores.max(initial=0) * shrinkage)
+    null = largest_scores(work, errors, residual, noise, draws, seed)
+    pvalue = float((1 + (null >= statistic).sum()) / (1 + draws)) if squares(residual) else 1.0
+    return SupScoreTest(statistic, critical_value(rule.penalty.c, alpha, work.size), pvalue)

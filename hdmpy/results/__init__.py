@@ -1,0 +1,1 @@
+"""Labelled results, summaries, tables and plots."""

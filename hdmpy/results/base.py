@@ -1,0 +1,160 @@
+"""What every fitted model offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from hdmpy.arrays import Array
+from hdmpy.results.estimates import Estimates
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from statsmodels.iolib.summary import Summary
+
+
+@dataclass(frozen=True, eq=False)
+class Account:
+    """What a summary or table says about a fit, beside its coefficients.
+
+    Attributes
+    ----------
+    facts : labelled lines about the sample and the method.
+    findings : labelled lines about selections and diagnostics.
+    notes : reasons for doubt.
+    """
+
+    title: str
+    formula: str
+    outcome: str
+    cov_type: str
+    absorbed: list[str]
+    clusters: list[str]
+    offered: int
+    selected: int
+    facts: list[tuple[str, str]]
+    findings: list[tuple[str, str]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """The fit on the rows used, and how to repeat it on others."""
+
+    index: pd.Index
+    outcome: Array
+    residual: Array
+    rsquared: float
+    predict: Callable[[Any], pd.Series]
+    effects: dict[str, tuple[pd.Index, Array]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Estimates):
+    """A fitted model.
+
+    Attributes
+    ----------
+    nobs : int
+        The rows used.
+    """
+
+    nobs: int
+    _account: Account
+    _equation: Equation | None
+
+    @property
+    def _fit(self) -> Equation:
+        if self._equation is None:
+            raise NoEquation(
+                "There is no single fitted equation, because the effects are not identified or "
+                "each target has a regression of its own."
+            )
+        return self._equation
+
+    @property
+    def resid(self) -> pd.Series:
+        """Residuals on the rows used, with the data's index."""
+        return pd.Series(self._fit.residual, self._fit.index, copy=True)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        """The outcome less the residuals; for a logit, probabilities."""
+        return pd.Series(self._fit.outcome - self._fit.residual, self._fit.index)
+
+    @property
+    def rsquared(self) -> float:
+        """The share of the outcome's variance that is fitted, fixed effects included."""
+        return self._equation.rsquared if self._equation else float("nan")
+
+    @property
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """Each absorbed factor's effects. With several factors only their sums are identified."""
+        return {
+            name: pd.Series(v, index, copy=True) for name, (index, v) in self._fit.effects.items()
+        }
+
+    @property
+    def cov_type(self) -> str:
+        """The covariance, in words."""
+        return self._account.cov_type
+
+    @property
+    def notes(self) -> list[str]:
+        """The reasons for doubt that the summary prints."""
+        return list(self._account.notes)
+
+    @property
+    def model(self) -> SimpleNamespace:
+        """The names that statsmodels' table makers look for."""
+        account = self._account
+        return SimpleNamespace(
+            formula=account.formula, endog_names=account.outcome, exog_names=list(self._names)
+        )
+
+    def predict(self, new: Any = None) -> pd.Series:
+        """One prediction for each row of `new`, and NaN where a needed value is missing."""
+        return self.fittedvalues if new is None else self._fit.predict(new)
+
+    def _coefficients(self, alpha: float) -> pd.DataFrame:
+        """The summary's main table."""
+        letter = "t" if self.use_t else "z"
+        headers = [
+            "coef",
+            "std err",
+            letter,
+            f"P>|{letter}|",
+            f"[{alpha / 2:g}",
+            f"{1 - alpha / 2:g}]",
+        ]
+        return self.tidy(alpha).set_axis(headers, axis=1)
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """A statsmodels Summary of 80 columns, which also renders as HTML, LaTeX and CSV."""
+        from hdmpy.results.summary import Report
+
+        return Report(self._account, self._coefficients(alpha))
+
+    def coefplot(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
+        """Plot the estimates and their intervals."""
+        from hdmpy.results.plots import coefplot
+
+        return coefplot([self], alpha=alpha, ax=ax)
+
+    def for_maketables(self) -> Any:
+        """This result as maketables' plug-in, which adds fixed effects and selection counts."""
+        from hdmpy.results.tables import MaketablesModel
+
+        return MaketablesModel(self)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+class NoEquation(ValueError, AttributeError):
+    """Also an AttributeError, so that libraries which probe for attributes pass over it."""

@@ -1,0 +1,200 @@
+"""Results of treatment-effect estimators."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from hdmpy.inference.instruments import Test
+from hdmpy.inference.sup_score import ConfidenceSet, SupScore, SupScoreTest
+from hdmpy.messages import check_between
+from hdmpy.results.base import Result
+from hdmpy.results.estimates import Estimates
+from hdmpy.results.origin import Origin
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False)
+class Safeguard:
+    """What the safeguard found.
+
+    Attributes
+    ----------
+    triggered : bool
+        Whether the result differs from the published estimator's.
+    reason : str
+        Why, or why not, in plain words.
+    published : Estimates
+        The published estimator's result, either way.
+    added_controls : list of str
+        The controls that it added to the selected ones.
+    """
+
+    triggered: bool
+    reason: str
+    published: Estimates
+    added_controls: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Overlap:
+    """How well treated and untreated rows overlap.
+
+    Attributes
+    ----------
+    propensity : pandas.Series
+        The estimated chance of assignment, before clipping.
+    assigned : pandas.Series
+        The treatment, or the instrument if there is one.
+    trim : float
+        Propensities are clipped to [trim, 1 − trim]. No row is dropped.
+    clipped : int
+        The rows to which that happened.
+    """
+
+    propensity: pd.Series
+    assigned: pd.Series
+    trim: float
+    clipped: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The propensity's distribution in each arm."""
+        arms = self.propensity.groupby(self.assigned.to_numpy(dtype=int))
+        return arms.describe(percentiles=[0.01, 0.5, 0.99]).rename_axis(str(self.assigned.name))
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the propensity's histogram in each arm."""
+        from hdmpy.results.plots import plot_overlap
+
+        return plot_overlap(self.propensity, self.assigned, self.trim, ax)
+
+    def __repr__(self) -> str:
+        return f"{self.table.round(3)}\nRows clipped at {self.trim:g}: {self.clipped:,}"
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """The published estimator at multiples of the penalty.
+
+    Attributes
+    ----------
+    table : pandas.DataFrame
+        By multiple and term: the estimate, its interval and the numbers selected.
+    """
+
+    table: pd.DataFrame
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot each estimate and its interval against the multiple."""
+        from hdmpy.results.plots import plot_sensitivity
+
+        return plot_sensitivity(self.table, ax)
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class EffectResult(Result):
+    """Treatment effects. `params` holds only the targets, since only their inference is valid.
+
+    Attributes
+    ----------
+    selected_controls, selected_instruments : list of str
+        The candidates that the Lassos selected or ``include=`` named; instruments also list the
+        kept ones.
+    selections : dict
+        What each Lasso selected.
+    regressions : dict
+        The whole final regression behind each target.
+    safeguard : Safeguard
+    identified : bool
+        False if no usable instrument was found; the estimates are then NaN.
+    first_stage_regressions : dict
+        Each endogenous variable's regression on the instruments and controls.
+    overidentification : Test or None
+        Hansen's J test, or Sargan's under ``cov_type="nonrobust"``.
+    overlap : Overlap or None
+        For `telasso`.
+    """
+
+    selected_controls: list[str]
+    selected_instruments: list[str]
+    selections: dict[str, list[str]]
+    regressions: dict[str, Estimates]
+    safeguard: Safeguard
+    identified: bool
+    first_stage_regressions: dict[str, Estimates]
+    overidentification: Test | None
+    overlap: Overlap | None
+    _first_stage: dict[str, dict[str, float]]
+    _lassos: dict[str, dict[str, Any]]
+    _sup_score: SupScore | None
+    _origin: Origin
+
+    @property
+    def regression(self) -> Estimates | None:
+        """The whole final regression, if there is just one. Its controls' tests are not valid."""
+        distinct = {id(regression): regression for regression in self.regressions.values()}
+        return distinct.popitem()[1] if len(distinct) == 1 else None
+
+    @property
+    def lassos(self) -> pd.DataFrame:
+        """Each Lasso's candidates, selected, lambda, sigma, n_iter and converged."""
+        return pd.DataFrame.from_dict(self._lassos, orient="index")
+
+    @property
+    def first_stage(self) -> pd.DataFrame | None:
+        """By endogenous variable: F, p_value, df_num, df_denom, conditional_F, partial_rsquared."""
+        return (
+            pd.DataFrame.from_dict(self._first_stage, orient="index") if self._first_stage else None
+        )
+
+    def _scores(self, alpha: float) -> SupScore:
+        check_between("alpha", alpha, 0, 1)
+        if self._sup_score is None:
+            raise ValueError("Sup-score inference is for ivlasso.")
+        return self._sup_score
+
+    def sup_score_set(self, alpha: float = 0.05) -> ConfidenceSet:
+        """The exact confidence set for one endogenous variable, valid with weak instruments."""
+        scores = self._scores(alpha)
+        if len(scores.scale) != 2:
+            raise ValueError("With several endogenous variables, test values with sup_score_test.")
+        return scores.confidence_set(alpha)
+
+    def sup_score_test(
+        self, effects: float | Sequence[float] = 0, alpha: float = 0.05
+    ) -> SupScoreTest:
+        """Test the endogenous variables' effects, validly however weak the instruments."""
+        scores = self._scores(alpha)
+        return scores.test(
+            np.broadcast_to(np.asarray(effects, float), len(scores.scale) - 1), alpha
+        )
+
+    def compare(self, alpha: float = 0.05, data: Any = None) -> pd.DataFrame:
+        """The published estimators side by side, and regressions on no candidates and on all.
+
+        `data` is needed only after unpickling.
+        """
+        return self._origin.run("compare", data, alpha)
+
+    def sensitivity(
+        self,
+        multiples: Sequence[float] = (0.25, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0),
+        alpha: float = 0.05,
+        data: Any = None,
+    ) -> Sensitivity:
+        """The estimate and interval, without the safeguard, at multiples of the penalty.
+
+        `data` is needed only after unpickling.
+        """
+        return Sensitivity(self._origin.run("sensitivity", data, multiples, alpha))

@@ -1,0 +1,51 @@
+"""A result's way back to its data, for follow-up work that is too costly to do unasked."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdmpy.arrays import Array
+from hdmpy.formula.design import Design, build
+from hdmpy.formula.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The model, a reference to the user's data, and jobs to run on them.
+
+    The data is not copied, and is left out of pickles.
+    """
+
+    model: Model
+    data: Any
+    fingerprint: Array
+    jobs: Mapping[str, Callable[..., Any]]
+
+    @classmethod
+    def of(cls, design: Design, **jobs: Callable[..., Any]) -> "Origin":
+        data = design.factors.table.data
+        data = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
+        return cls(
+            design.model,
+            dict(data) if isinstance(data, Mapping) else data,
+            design.fingerprint,
+            jobs,
+        )
+
+    def run(self, job: str, data: Any, *arguments: Any) -> Any:
+        if job not in self.jobs:
+            raise ValueError("This is not available for this estimator.")
+        data = self.data if data is None else data
+        if data is None:
+            raise ValueError("A pickled result does not hold its data. Pass it as data=.")
+        design = build(self.model, data, self.model.context)
+        found, known = design.fingerprint, self.fingerprint
+        if found.shape != known.shape or not np.allclose(found, known, rtol=1e-9):
+            raise ValueError("The data is no longer what this model was fitted on. Fit it again.")
+        return self.jobs[job](design, *arguments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, data=None))
