@@ -51,14 +51,16 @@ class Columns:
         """Runs of plain columns and dense matrices, with their labels; other terms one by one."""
         table = self._factors.table
         plain = table.plain - {name for name, _ in self._factors.memory.levels} - {INTERCEPT}
-        for bare, group in groupby(
-            self.terms, lambda t: len(t) == 1 and type(t[0]) is str and t[0] in plain
-        ):
+
+        def kind(term: Term) -> tuple[bool, bool]:
+            return len(term) == 1 and type(term[0]) is str and term[0] in plain, term in self.reduced
+
+        for (bare, _), group in groupby(self.terms, kind):
             run = list(group)
             if bare and len(run) > 3:
                 names = [term[0] for term in run]
                 positions = np.fromiter(map(table.position.__getitem__, names), np.intp, len(names))
-                yield run, Grid(table.frame, positions), names
+                yield run, Grid(table.numbers, positions), names
                 continue
             for term in run:
                 matrix = table.matrices.get(term[0]) if len(term) == 1 else None

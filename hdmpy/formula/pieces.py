@@ -32,7 +32,9 @@ class Grid:
 
     def _tiles(self, chosen: Index) -> Iterator[tuple[slice, slice, Array]]:
         source, nobs = self._source, len(self._source)
-        for columns in blocks(len(chosen), nobs, TILE, least=64):
+        # Picking scattered columns copies them, so long ones are read singly, as views.
+        singly = nobs > 2**15 and not isinstance(_run(self._positions[chosen]), slice)
+        for columns in blocks(len(chosen), nobs, 0 if singly else TILE, 1 if singly else 64):
             positions = _run(self._positions[chosen[columns]])
             for rows in blocks(nobs, columns.stop - columns.start, TILE):
                 if isinstance(source, pd.DataFrame):

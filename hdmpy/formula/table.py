@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -83,6 +84,12 @@ class Table:
         rows = pd.RangeIndex(max(lengths.values(), default=0)) if index is None else index
         return pd.DataFrame(vectors, index=rows, copy=False)
 
+    @cached_property
+    def numbers(self) -> pd.DataFrame | Array:
+        """The vectors by position. A small numeric frame is an array, which is quicker to read."""
+        small = self.nobs * len(self.position) <= 2**19 and len(self.plain) == self.frame.shape[1]
+        return self.frame.to_numpy(dtype=float) if small else self.frame
+
     @property
     def names(self) -> list[str]:
         return [*self.position, *self.matrices]
@@ -119,7 +126,9 @@ class Table:
     def values(self, name: str) -> Array | pd.Series:
         """A vector as floats, with NaN for gaps, or as a Series if it holds no numbers."""
         if name not in self._values:
-            if name in self.plain:
+            if isinstance(self.numbers, np.ndarray) and name in self.plain:
+                self._values[name] = self.numbers[:, self.position[name]].copy()
+            elif name in self.plain:
                 column = self.frame[self.frame.columns[self.position[name]]]
                 self._values[name] = column.to_numpy(dtype=float)
             else:

@@ -1,7 +1,11 @@
-"""Cholesky factors of Gram matrices whose columns may be dependent."""
+"""Cholesky factors of Gram matrices whose columns may be dependent.
+
+numpy and scipy each bring their own threads, and switching between the two can stall for
+milliseconds. So scipy is called only for work that it does on one thread.
+"""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from hdmpy.arrays import NOTHING, Array, Index
 
@@ -13,10 +17,12 @@ def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
     would reorder the columns; halving keeps their order, so that the first duplicate wins.
     """
     size = len(gram)
-    if size:
-        factor, failed = lapack.dpotrf(gram, lower=True)
-        if not failed and factor.diagonal().min() ** 2 > tolerance:
+    try:
+        factor = np.linalg.cholesky(gram)
+        if factor.diagonal().min(initial=1) ** 2 > tolerance:
             return np.arange(size), factor
+    except np.linalg.LinAlgError:
+        pass
     if size <= 1 or gram.diagonal().max() <= tolerance:
         return NOTHING, np.empty((0, 0))
     half = size // 2
@@ -24,7 +30,7 @@ def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
     link = invert_lower(top) @ gram[first, half:]
     second, bottom = independent_cholesky(gram[half:, half:] - link.T @ link, tolerance)
     split = len(first)
-    factor = np.zeros((split + len(second),) * 2, order="F")
+    factor = np.zeros((split + len(second),) * 2)
     factor[:split, :split] = top
     factor[split:, :split] = link[:, second].T
     factor[split:, split:] = bottom
@@ -32,11 +38,20 @@ def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
 
 
 def invert_lower(factor: Array) -> Array:
-    return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
+    if len(factor) <= 32:
+        return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
+    half, inverse = len(factor) // 2, np.zeros(factor.shape)
+    inverse[:half, :half] = invert_lower(factor[:half, :half])
+    inverse[half:, half:] = invert_lower(factor[half:, half:])
+    inverse[half:, :half] = -inverse[half:, half:] @ factor[half:, :half] @ inverse[:half, :half]
+    return inverse
 
 
 def cholesky_solve(factor: Array, right: Array) -> Array:
-    return lapack.dpotrs(factor, right, lower=True)[0] if len(factor) else np.zeros(right.shape)
+    """Solve L L′ b = right for a vector."""
+    if not len(factor):
+        return np.zeros(0)
+    return blas.dtrsv(factor.T, blas.dtrsv(factor.T, right, trans=1))
 
 
 def gram_solve(gram: Array, right: Array) -> Array:

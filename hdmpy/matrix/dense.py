@@ -21,16 +21,16 @@ class DenseCandidates:
     @classmethod
     def build(cls, values: Array, span: Span) -> "DenseCandidates":
         """Take over a column-major array."""
-        return cls(values, span, span.sweep(values, ABSORBED))
+        # Blocks stay in the cache from step to step, but each must read the whole basis.
+        parts = blocks(values.shape[1], len(values), 2**19, least=4 * span.basis.shape[1] - 3)
+        norms = [span.sweep(values[:, part], ABSORBED) for part in parts]
+        return cls(values, span, np.concatenate([np.empty(0), *norms]))
 
     def _finish(self, values: Array) -> Array:
         return self.span.residual(values) if self._pending else values
 
     def inner(self, values: Array) -> Array:
-        values = self._finish(values)
-        if 0 < values.shape[1] <= FEW:
-            return self._scale * np.array([column @ self._values for column in values.T]).T
-        return self._scale * (self._values.T @ values)
+        return self._scale * _inner(self._values, self._finish(values))
 
     def combine(self, chosen: Index, coefficients: Array) -> Array:
         weights = (self._scale[chosen] * coefficients).T
@@ -55,9 +55,10 @@ class DenseCandidates:
         if len(chosen) == width:
             gram = self._values.T @ self._values
         else:
-            gram = np.zeros((len(chosen), width))
-            for rows in blocks(nobs, len(chosen), 2**18, least=2048):
-                gram += self._values.T[chosen, rows] @ self._values[rows]
+            first, *others = blocks(nobs, len(chosen), 2**19, least=2048)
+            gram = (self._values.T[:, first] @ self._values.T[chosen, first].T).T
+            for rows in others:
+                gram += (self._values.T[:, rows] @ self._values.T[chosen, rows].T).T
         gram *= self._scale[chosen]
         gram *= self._scale.T
         return gram
@@ -65,13 +66,14 @@ class DenseCandidates:
     def score_variances(self, residuals: Array, part: Part) -> Array:
         nobs, width = self._values.shape
         variances = np.zeros((width, residuals.shape[1]))
-        squared = residuals**2
+        squared = np.square(residuals, order="F")
         summers = [] if part.groups is None else [part.summer(column) for column in residuals.T]
-        for chosen in blocks(width, nobs, least=16 if self._pending or not summers else 1):
+        least = 1 if summers and not self._pending else 16
+        for chosen in blocks(width, nobs, 2**16 if summers else 2**19, least):
             columns = self._finish(self._values[:, chosen])
             if not summers:
-                for rows in blocks(nobs, columns.shape[1]):
-                    variances[chosen] += np.square(columns.T[:, rows]) @ squared[rows]
+                for rows in blocks(nobs, columns.shape[1], 2**19):
+                    variances[chosen] += _inner(np.square(columns[rows]), squared[rows])
             for k, summer in enumerate(summers):
                 sums = summer @ columns
                 variances[chosen, k] = np.vecdot(sums, part.smooth(sums), axis=0)
@@ -83,3 +85,9 @@ class DenseCandidates:
         for chosen in blocks(width, nobs, least=16):
             norms[chosen] = np.sqrt(squares(span.residual(self._values[:, chosen])))
         return DenseCandidates(self._values, span, norms * (norms > ABSORBED * self.norms), True)
+
+
+def _inner(columns: Array, vectors: Array) -> Array:
+    if 0 < vectors.shape[1] <= FEW:
+        return np.array([vector @ columns for vector in vectors.T]).T
+    return columns.T @ vectors

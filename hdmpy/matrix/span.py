@@ -47,29 +47,46 @@ class Span:
     def exact_leverage(self) -> bool:
         return self.absorber is None or self.absorber.direct
 
-    def _subtract(self, values: Array, coefficients: Array | None) -> Array:
-        """Project out in place, add to `coefficients`, and return the squares explained."""
+    @cached_property
+    def _constant(self) -> Array:
+        """The unit-length constant's inner products with the absorber's columns and the basis."""
+        constant = self.root / np.sqrt(self.root @ self.root)
+        absorbed = [self.absorber.matrix.T @ constant] if self.absorber else []
+        return np.concatenate([*absorbed, constant @ self.basis])
+
+    @cached_property
+    def _only_column(self) -> Array:
+        """A basis of one column as a row; as one number if it is the same throughout."""
+        row = self.basis.T
+        return row[:, :1] if row.min() == row.max() else row
+
+    def _subtract(self, values: Array, coefficients: Array | None) -> tuple[Array, Array]:
+        """Project out in place and add to `coefficients`.
+
+        Returns each column's explained sum of squares, and the part of it that is its mean's.
+        """
         nobs, width = values.shape
-        explained = np.zeros(width)
+        explained, mean, first = np.zeros(width), np.zeros(width), 0
         if self.absorber:
-            matrix = self.absorber.matrix
+            matrix, first = self.absorber.matrix, self.absorber.matrix.shape[1]
             for part in blocks(width, nobs, 2**20):
                 moments = matrix.T @ values[:, part]
                 absorbed = self.absorber.solve(moments)
                 values[:, part] -= matrix @ absorbed
                 explained[part] = np.vecdot(absorbed, moments, axis=0)
+                mean[part] = self._constant[:first] @ absorbed
                 if coefficients is not None:
-                    coefficients[: len(absorbed), part] += absorbed
+                    coefficients[:first, part] += absorbed
         loads = self.basis.T @ values
         if len(loads) == 1:
-            for part in blocks(width, nobs):
-                values.T[part] -= loads.T[part] * self.basis.T
+            for part in blocks(width, self._only_column.size):
+                values.T[part] -= loads.T[part] * self._only_column
         elif len(loads):
             for part in blocks(nobs, width, 2**18, least=256):
                 values.T[:, part] -= loads.T @ self.basis.T[:, part]
         if coefficients is not None:
             coefficients += self.transform @ loads
-        return explained + squares(loads)
+        return explained + squares(loads), (mean + self._constant[first:] @ loads) ** 2
 
     def sweep(
         self, values: Array, residue: float = RESIDUE_OF_SPREAD, coefficients: Array | None = None
@@ -78,8 +95,7 @@ class Span:
 
         Columns of which only rounding residue is left become exactly zero.
         """
-        level = (self.root @ values) ** 2 / (self.root @ self.root)
-        explained = self._subtract(values, coefficients)
+        explained, level = self._subtract(values, coefficients)
         left = squares(values)
         size = explained + left
         again = np.flatnonzero(left < 1e-4 * size)  # Cancellation has left these inexact.
@@ -139,7 +155,7 @@ class Span:
         basis[:, :old] = self.basis
         np.matmul(mix.T, columns.T, out=basis.T[old:])
         if factor.diagonal().min() < 0.05:
-            polish = invert_lower(linalg.cholesky(basis.T[old:] @ basis[:, old:], lower=True)).T
+            polish = invert_lower(np.linalg.cholesky(basis.T[old:] @ basis[:, old:])).T
             basis[:, old:] = basis[:, old:] @ polish
             mix = mix @ polish
         transform = np.zeros((len(explained) + new, old + new))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, reciprocal, squares
+from hdmpy.arrays import Array, Index, reciprocal, squares, union
 from hdmpy.matrix.errors import Errors, independent
 from hdmpy.selection.penalty import Penalty
 from hdmpy.selection.workspace import Selection, Workspace
@@ -53,14 +53,18 @@ class PlugIn:
             _Iteration(self, work, moments[:, k].copy(), totals[k], allowed[:, k])
             for k in range(responses.shape[1])
         ]
-        ranks = [lasso.best_correlated(self.penalty.n_initial + 3) for lasso in lassos]
+        ranks = [lasso.best_correlated(self.penalty.n_initial) for lasso in lassos]
         work.gram.fetch(np.concatenate(ranks))
         for lasso, ranked in zip(lassos, ranks, strict=True):
             lasso.refit(np.sort(ranked[: min(self.penalty.n_initial, room)]))
+            lasso.coef = np.zeros(work.size)
+            lasso.coef[lasso.fit[0]] = lasso.fit[1]
 
         while running := [k for k, lasso in enumerate(lassos) if lasso.result is None]:
             residuals = work.residuals(responses[:, running], [lassos[k].fit for k in running])
             noise = self.noise(work, residuals)
+            if not lassos[running[0]].passes:
+                work.gram.fetch(union(*(lassos[k].likely(noise[:, j]) for j, k in enumerate(running))))
             for column, k in enumerate(running):
                 lassos[k].advance(residuals[:, column], noise[:, column])
         return [lasso.result for lasso in lassos if lasso.result]
@@ -96,8 +100,19 @@ class _Iteration:
 
     def best_correlated(self, count: int) -> Index:
         strength = np.abs(self.moments) * self.allowed
-        best = (-strength).argsort(kind="stable")[:count]
+        cutoff = np.partition(strength, -count)[-count] if 0 < count < len(strength) else 0
+        best = (strength >= cutoff).nonzero()[0]
+        best = best[(-strength[best]).argsort(kind="stable")[:count]]
         return best[strength[best] > 0]
+
+    def likely(self, noise: Array) -> Index:
+        """The columns that the first pass will probably need, so that one fetch serves all."""
+        penalty, nobs = self.rule.penalty, self.work.sample.nobs
+        level = penalty.first_pass * penalty.level(nobs, len(noise), self.work.sample.errors.units)
+        excess = np.abs(self.moments - self.work.gram.times(*self.fit)) * self.allowed
+        excess -= 0.85 * level / (2 * np.sqrt(nobs)) * noise
+        near = (excess > 0).nonzero()[0]
+        return near[(-excess[near]).argsort()[:96]]
 
     def refit(self, chosen: Index) -> None:
         self.fit = chosen, self.work.refit(chosen, self.moments)

@@ -30,7 +30,7 @@ class Gram:
             return
         missing = union(chosen[self._slot[chosen] < 0])
         count = self._count + len(missing)
-        if self.size <= self.nobs and 3 * count > self.size:  # Symmetry halves the whole's cost.
+        if self.size <= self.nobs and 2 * count > self.size:  # Symmetry halves the whole's cost.
             self._slot = np.arange(self.size)
             self._store, self._count = self._compute(self._slot), self.size
             return

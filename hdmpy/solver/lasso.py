@@ -31,9 +31,9 @@ def solve_lasso(
     limits = thresholds + tolerance
     for _ in range(100 + 20 * len(coef)):
         gradient = moments - gram.times(active, coef[active])
-        excess = np.abs(gradient) - limits
-        excess[active] = 0
-        entering = worst_violators(gram, excess, max(8, len(active) // 2))
+        size = np.abs(gradient)
+        size[active] = 0
+        entering = worst_violators(gram, size, limits, max(8, len(active) // 2))
         if settled and not len(entering):
             return coef if ridge is not None else first_copies(gram, coef, gradient, thresholds)
         working = np.concatenate([active, entering])
@@ -54,13 +54,15 @@ def solve_lasso(
     raise ArithmeticError("The Lasso did not converge: the candidates are too nearly collinear.")
 
 
-def worst_violators(gram: Gram, excess: Array, most: int) -> Index:
-    """Up to `most` columns with positive excess, worst first, with their Gram rows fetched."""
-    violators = (excess > 0).nonzero()[0]
-    violators = violators[(-excess[violators]).argsort()]
-    if not gram.knows(violators[:most]):
-        gram.fetch(violators[: 2 * most])  # The runners-up would cost another pass over the data.
-    return violators[:most]
+def worst_violators(gram: Gram, size: Array, limits: Array, most: int) -> Index:
+    """Up to `most` columns whose size is over its limit, worst first, with their rows fetched."""
+    violators = (size > limits).nonzero()[0]
+    violators = violators[(limits[violators] - size[violators]).argsort()[:most]]
+    if not gram.knows(violators):  # Near misses would soon cost another pass over the data.
+        near = (size > 0.9 * limits).nonzero()[0]
+        near = near[(limits[near] - size[near]).argsort()[: max(2 * most, 48)]]
+        gram.fetch(np.concatenate([violators, near]))
+    return violators
 
 
 def _descend(
