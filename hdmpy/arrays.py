@@ -20,9 +20,14 @@ def blocks(length: int, width: int, budget: int = CACHE, least: int = 1) -> Iter
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
+def dots(left: Array, right: Array) -> Array:
+    """Each column's inner product with its counterpart."""
+    return np.vecdot(left.T, right.T)
+
+
 def squares(values: Array) -> Array:
     """Each column's sum of squares."""
-    return np.vecdot(values, values, axis=0)
+    return dots(values, values)
 
 
 def reciprocal(values: Array) -> Array:

@@ -15,6 +15,9 @@ from hdmpy.selection.penalty import Penalty
 
 
 class _Rigorous(BaseEstimator):
+    coef_: Array
+    intercept_: Any
+
     def __init__(self, penalty: Penalty | None = None, post: bool = True) -> None:
         self.penalty = penalty
         self.post = post

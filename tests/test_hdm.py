@@ -33,7 +33,9 @@ def prepare(case):
         terms = spec.get(role, [])
         if isinstance(terms, str):
             block = pd.DataFrame(model_matrix(terms, data)).drop(columns="Intercept")
-            block = block if spec.get("keep_constant_columns") else block.loc[:, block.nunique() > 1]
+            block = (
+                block if spec.get("keep_constant_columns") else block.loc[:, block.nunique() > 1]
+            )
         else:
             block = data[terms]
         columns |= dict(block.items())
@@ -108,7 +110,13 @@ def one_at_a_time(case, **options):
     method = case["spec"]["options"]["method"].replace(" ", "_")
     formula = f"{y} ~ {join(controls)}"
     return hdmpy.pdslasso(
-        formula, data, treatment=targets, selection="separate", method=method, safeguard=False, **options
+        formula,
+        data,
+        treatment=targets,
+        selection="separate",
+        method=method,
+        safeguard=False,
+        **options,
     )
 
 
@@ -119,12 +127,16 @@ def test_many_targets(case):
     settled = fit.params.index.difference(["female:hsd08", "female:ad"])
     assert fit.params[settled].tolist() == approx(pd.Series(values["estimate"])[settled], rel=1e-6)
     if "se_robust" in values:
-        assert fit.bse[settled].tolist() == approx(pd.Series(values["se_robust"])[settled], rel=1e-6)
+        assert fit.bse[settled].tolist() == approx(
+            pd.Series(values["se_robust"])[settled], rel=1e-6
+        )
     else:
         sizes = pd.Series({name: len(whole.params) for name, whole in fit.regressions.items()})
         errors = fit.bse * np.sqrt(fit.nobs / (fit.nobs - sizes + 1))
         assert errors.to_dict() == approx(values["se"], rel=1e-6)
-    assert fit.adjusted_pvalues()[settled].tolist() == approx(pd.Series(values["p_RW"])[settled], abs=0.01)
+    assert fit.adjusted_pvalues()[settled].tolist() == approx(
+        pd.Series(values["p_RW"])[settled], abs=0.01
+    )
 
 
 @pytest.mark.parametrize("method", ["bonferroni", "holm", "BH", "BY"])
@@ -180,12 +192,17 @@ def test_iv(case):
         assert_selects(fit, names.get(name, name.removeprefix("instrument ")), step)
 
 
-@pytest.mark.parametrize("case", cases("rlassoIV", where=lambda c: identified(c) and keeps_controls(c)))
+@pytest.mark.parametrize(
+    "case", cases("rlassoIV", where=lambda c: identified(c) and keeps_controls(c))
+)
 def test_iv_on_all_controls(case):
     """hdm's instrument is a first stage without the unselected controls; ours refits with them."""
     fit, data, y, d, controls = iv(case, cov_type="HC0", safeguard=False)
     assert_selects(fit, f"{d} (first stage)", lassos(case)["first stage"])
-    vectors, sizes, _ = np.linalg.svd(sm.add_constant(data[controls]).pipe(lambda x: x / np.linalg.norm(x, axis=0).clip(1e-9)), False)
+    vectors, sizes, _ = np.linalg.svd(
+        sm.add_constant(data[controls]).pipe(lambda x: x / np.linalg.norm(x, axis=0).clip(1e-9)),
+        False,
+    )
     exogenous = vectors[:, sizes > 1e-10]
 
     def two_stage(instruments):

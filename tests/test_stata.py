@@ -10,7 +10,6 @@ from tests.reference import join
 from tests.reference.stata import assert_coefficients, assert_printed, model, prepare
 
 
-
 def cases(*commands):
     return reference.cases("stata", lambda case: case["command"] in commands)
 
@@ -31,7 +30,11 @@ def options(spec):
     }
     keywords = {
         "penalty": hdmpy.Penalty.stata(**changes),
-        "keep": [*spec.get("partial", []), *spec.get("unpenalized", []), *spec.get("partial_instruments", [])],
+        "keep": [
+            *spec.get("partial", []),
+            *spec.get("unpenalized", []),
+            *spec.get("partial_instruments", []),
+        ],
         "cluster": spec.get("cluster"),
         "weights": spec.get("weights"),
         "sqrt": spec.get("sqrt", False),
@@ -48,7 +51,9 @@ def test_rlasso(case):
     spec, values = case["spec"], case["values"]
     fit = hdmpy.rlasso(model(spec, spec["x"]), prepare(case), **options(spec))
     if "sup_score" in spec:
-        for level, expected in zip(spec["sup_score"]["level"], values["critical_value"], strict=True):
+        for level, expected in zip(
+            spec["sup_score"]["level"], values["critical_value"], strict=True
+        ):
             assert_printed(fit.sup_score_test(level).critical_value, expected)
         return
     assert fit.selected == values["selected"]
@@ -109,7 +114,9 @@ def is_standard(case):
     return not ("endogenous" in case["spec"] and "treatments" in case["spec"])
 
 
-@pytest.mark.parametrize("case", reference.cases("stata", lambda c: "pds" in c["values"] and is_standard(c)))
+@pytest.mark.parametrize(
+    "case", reference.cases("stata", lambda c: "pds" in c["values"] and is_standard(c))
+)
 def test_effects(case):
     spec, values, fit = case["spec"], right_values(case), effect(case)
     assert fit.nobs == values.get("n", fit.nobs)
@@ -131,10 +138,16 @@ def test_effects(case):
         assert_estimates(first.params, errors, values["first_stage"], case)
 
     table = fit.compare()
-    label = "partialling out" if "instruments" in spec or "endogenous" not in spec else "combined instrument"
+    label = (
+        "partialling out"
+        if "instruments" in spec or "endogenous" not in spec
+        else "combined instrument"
+    )
     for name, rows in (("chs_post_lasso", f"post-Lasso {label}"), ("chs_lasso", f"Lasso {label}")):
         if name in values:
-            assert_estimates(table.loc[rows, "estimate"], table.loc[rows, "std_error"], values[name], case)
+            assert_estimates(
+                table.loc[rows, "estimate"], table.loc[rows, "std_error"], values[name], case
+            )
 
 
 @pytest.mark.parametrize("case", reference.cases("stata", lambda c: "weak_id_iid" in c["values"]))

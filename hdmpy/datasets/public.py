@@ -86,7 +86,8 @@ SOURCES = {
     "ajr": Source(
         f"{HDM}/AJR.rda",
         "40ab0af0fad2d153eb500bcd40ef5fe12ee906144eba96c6e503ac1589dc4b28",
-        "Acemoglu, Johnson and Robinson (2001), American Economic Review 91; from the R package hdm.",
+        "Acemoglu, Johnson and Robinson (2001), American Economic Review 91; from the R "
+        "package hdm.",
         "GDP: log income per head. Exprop: protection against expropriation. Mort, logMort: "
         "settler mortality. Latitude, Latitude2, Neo, Africa, Asia, Namer, Samer: geography.",
         _r_frame,
@@ -102,7 +103,10 @@ SOURCES = {
         _r_frame,
     ),
     "eminent_domain": _eminent_domain("logGDP"),
-    **{f"eminent_domain_{end}": _eminent_domain(f"log{end.upper()}") for end in ("fhfa", "nm", "cs")},
+    **{
+        f"eminent_domain_{end}": _eminent_domain(f"log{end.upper()}")
+        for end in ("fhfa", "nm", "cs")
+    },
 }
 
 

@@ -111,7 +111,8 @@ def cvlasso(
     best = int(np.argmin([mean[least] for mean, _, least, _ in curves]))
     (mean, spread, least, sparser), levels = curves[best], grids[best][1]
     ols_error = float(errors[-1].mean()) if ols else np.nan
-    text = f"{scheme}; error {mean[least]:.5g} (se {spread[least]:.3g}); lambda_1se = {levels[sparser]:.5g}"
+    text = f"{scheme}; error {mean[least]:.5g} (se {spread[least]:.3g})"
+    text += f"; lambda_1se = {levels[sparser]:.5g}"
     text += f"; OLS error {ols_error:.5g}" * ols
     text += "; lambda is the grid's smallest, so a lower one may do better" * (
         least == len(levels) - 1 > 0

@@ -4,75 +4,67 @@ import numpy as np
 
 from hdmpy.arrays import without
 from hdmpy.estimators.findings import Findings
-from hdmpy.estimators.iv_steps import Stages
-from hdmpy.inference.many_instruments import jackknife
+from hdmpy.estimators.iv_stages import Stages
+from hdmpy.inference.many_instruments import Jackknife
 from hdmpy.inference.safeguard import check_controls
 from hdmpy.selection.workspace import Workspace
 
-MARGINAL = 2.5  # Selected instruments are marginal if F is below this many squared thresholds.
-SIGNIFICANT = 2.326
-DEBUG = []
+# The selected instruments' F, in squares of the selection threshold cΦ⁻¹(1 − γ/2p).
+MARGINAL = 2.5  # Below this they may be a lucky few of many that matter.
+LUCKY = 1.5  # Below this they owe their place to noise, if there were many to choose from.
+LUCKY_TOTAL = 4.0  # Likewise for F times their number.
+MANY = 10
+SIGNIFICANT = 2.326  # One-sided, 1%.
+MARGINAL_NOTE = (
+    "The selected instruments are marginal, which can bias the estimate towards OLS. "
+    "Trust the sup-score set over the interval."
+)
 
 
 def guard(findings: Findings, selected: Stages, work: Workspace) -> Stages:
     """Check the instruments and then the controls. Returns the stages of the final estimate."""
     findings.reason = "not triggered"
     stages = _guard_instruments(findings, selected, work)
-    return (
-        _guard_controls(findings, selected, work)
-        if stages is selected and selected.identified
-        else stages
-    )
+    if stages is selected and selected.identified:
+        return _guard_controls(findings, selected, work)
+    return stages
 
 
 def _guard_instruments(findings: Findings, selected: Stages, work: Workspace) -> Stages:
     variables, design = selected.variables, selected.variables.design
-    sample = design.sample
-    if not len(without(design.instruments, selected.instruments)):
-        return selected
+    sample, unselected = design.sample, len(without(design.instruments, selected.instruments))
     penalty = variables.plan.plug_in(design).penalty
     threshold = penalty.level(sample.nobs, work.size, sample.errors.units) ** 2 / (4 * sample.nobs)
-    strength = min((stage.conditional_f for stage in selected.first_stages), default=0)
-    if selected.identified and strength >= MARGINAL * threshold and not DEBUG:
+    strengths = [np.nan_to_num(stage.conditional_f) for stage in selected.first_stages]
+    strength = min(strengths) / threshold if selected.identified else 0
+    if not unselected or strength >= MARGINAL:
         return selected
     if selected.room(selected.controls) > 0.5 or not sample.span.exact_leverage:
         findings.reason = "could not check the instruments: they are too many for these rows"
-        findings.notes.append(
-            "The selected instruments are marginal, which biases the estimate towards OLS. "
-            "Trust the sup-score set over the interval."
-        ) if selected.identified else None
+        findings.notes += [MARGINAL_NOTE] * selected.identified
         return selected
 
     everything = selected.on_all_instruments()
-    known = sample.widen(everything.exogenous, selected.instruments)
-    rest = jackknife(sample, known, everything.whole, variables.endogenous).strength.max()
-    if DEBUG:
-        effect, left_out = everything.ujive()
-        DEBUG.append(
-            (
-                strength / threshold,
-                len(selected.instruments),
-                rest,
-                left_out.strength[0],
-                findings.effect.coef[0],
-                findings.effect.cov[0, 0] ** 0.5,
-                effect.coef[0],
-                effect.cov[0, 0] ** 0.5,
-            )
-        )
-        return selected
-    if rest <= SIGNIFICANT:
-        return selected
-    effect, _ = everything.ujive()
+    chosen = len(without(selected.instruments, design.kept_instruments))
+    lucky = strength < LUCKY or strength * chosen < LUCKY_TOTAL
+    if selected.identified and chosen and lucky and unselected >= MANY:
+        why = f"Of {len(design.instruments):,} instruments, those selected barely passed"
+    else:
+        known = sample.widen(everything.exogenous, selected.instruments)
+        rest = Jackknife(sample, known, everything.whole, variables.endogenous).strength.max()
+        if rest <= SIGNIFICANT:
+            return selected
+        found = "Only marginal" if selected.identified else "Too few"
+        why = f"{found} instruments were selected, yet the others matter together (z = {rest:.1f})"
+    effect = everything.ujive()
     if np.isnan(effect.coef).any():
         return selected
-    found = "Only marginal instruments were" if selected.identified else "Too few instruments were"
     findings.added = without(everything.controls, selected.controls)
     findings.switch(
         effect,
         "Unbiased jackknife IV (UJIVE), chosen by the safeguard",
-        f"TRIGGERED. {found} selected, yet the others matter together (z = {rest:.1f}). The Lasso "
-        "then keeps the lucky ones, which biases it towards OLS. The result above uses all.",
+        f"TRIGGERED. {why}. The Lasso then keeps the lucky ones, which biases it towards OLS. "
+        "The result above uses them all.",
     )
     return everything
 
@@ -89,7 +81,7 @@ def _guard_controls(findings: Findings, selected: Stages, work: Workspace) -> St
         selected.included,
         variables.outcome,
         variables.regressors,
-        np.hstack([selected.first_stage_fit, variables.regressors[:, variables.count :]]),
+        variables.beside_treatments(selected.first_stage_fit),
         variables.covariance,
     )
     if not verdict.triggered:

@@ -9,8 +9,9 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import NOTHING, union, without
 from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators.iv_lassos import Variables
 from hdmpy.estimators.iv_safeguard import guard
-from hdmpy.estimators.iv_steps import Stages, Variables
+from hdmpy.estimators.iv_stages import Stages
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
 from hdmpy.formula.design import Design, build
@@ -124,7 +125,7 @@ def iv_effect(design: Design, plan: Plan) -> Findings:
 
     if plan.method in ("ujive", "liml", "fuller"):
         stages = selected.on_all_instruments()
-        effect = stages.ujive()[0] if plan.method == "ujive" else stages.k_class()
+        effect = stages.ujive() if plan.method == "ujive" else stages.k_class()
     elif plan.method == "double_selection" or not selected.identified:
         effect = selected.two_stage()
     elif plan.method == "partialling_out":

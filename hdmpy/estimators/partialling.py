@@ -54,7 +54,13 @@ class Partialling:
     variables: Array
     endogenous: int = 0
 
+    def _selected(self, coefficients: Array) -> Array:
+        """Without the kept terms, which the final regression fits anyway."""
+        coefficients[self.design.sample.kept] = 0
+        return coefficients
+
     def in_sample(self, coefficients: Array) -> Effect:
+        coefficients = self._selected(coefficients)
         return self._regress(
             self.variables - fitted(self.design.sample, coefficients), coefficients
         )
@@ -71,7 +77,7 @@ class Partialling:
             held_out, learned = np.empty_like(self.variables), []
             for fold in range(len(folds)):
                 train, test = folds.train(fold), folds.test(fold)
-                learned.append(learn(work.take(train), train))
+                learned.append(self._selected(learn(work.take(train), train)))
                 held_out[test] = sample.span.residual(self.variables - fitted(sample, learned[-1]))[
                     test
                 ]

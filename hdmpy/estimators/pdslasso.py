@@ -217,7 +217,7 @@ def _one_set(
 def _together(design: Design, parts: list[Findings]) -> Findings:
     """Targets that were estimated one at a time, with their joint covariance."""
     covariance, names = parts[0].covariance, design.label(design.treatments)
-    steps = {}
+    steps: dict[str, Selection] = {}
     for name, part in zip(names, parts, strict=True):
         (outcome, of_outcome), (_, of_target) = part.steps.items()
         steps |= {f"{outcome} (for {name})": of_outcome, name: of_target}

@@ -98,7 +98,8 @@ def _by_column(design: Design, keyword: str, given: ByTerm | None, default: floa
     for name, value in given.items():
         if name not in places:
             raise ValueError(
-                f"{keyword}= names {name!r}, which is no term. The nearest are {nearest(name, places)}."
+                f"{keyword}= names {name!r}, which is no term. "
+                f"The nearest are {nearest(name, places)}."
             )
         values[places[name]] = value
     return values
@@ -147,7 +148,9 @@ def result_at(
     selection = Selection(
         chosen, slopes, len(design.controls), float(level), np.nan, model.loadings
     )
-    penalty = f"lambda = {level:.6g} ({reason})" + f", l1_ratio = {shape.l1_ratio:g}" * bool(0 < shape.l1_ratio < 1)
+    penalty = f"lambda = {level:.6g} ({reason})" + f", l1_ratio = {shape.l1_ratio:g}" * bool(
+        0 < shape.l1_ratio < 1
+    )
     title = shape.name + (", refitted by OLS" if shape.post else " regression")
     jobs = {"at": partial(fit_at, shape)}
     return single_result(

@@ -1,7 +1,6 @@
 """An effect estimator's findings as a labelled result."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.follow_up import Recipe, compare, sensitivity
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
-from hdmpy.inference.regression import Collinear, Regression
+from hdmpy.inference.regression import COLLINEAR, Collinear, Regression
 from hdmpy.messages import listing, warn
 from hdmpy.results import describe
 from hdmpy.results.base import Equation
@@ -171,11 +170,7 @@ def _lines(design: Design, findings: Findings, published: Estimates) -> list[tup
 
 
 def _notes(design: Design, findings: Findings) -> list[str]:
-    notes = list(findings.notes)
-    if unsettled := [name for name, step in findings.steps.items() if not step.converged]:
-        notes.append(
-            f"The selection did not settle for {listing(unsettled)}; the last fit is used."
-        )
+    notes = [*findings.notes, *describe.iteration_notes(findings.steps)]
     if any(regression.repaired for regression in findings.effect.regressions):
         notes.append("The usual variance was negative, so a conservative one is reported.")
     factors, roles = design.factors, design.roles
@@ -197,15 +192,13 @@ def _notes(design: Design, findings: Findings) -> list[str]:
 
 
 def _collinear(design: Design, target: int, partners: Index) -> str:
-    name, sample = design.names[target], design.sample
-    others = design.label(without(partners[partners >= 0], sample.intercept))
-    if others:
-        return (
-            f"{name!r} is a copy or an exact combination of {listing(others)}, so it has no "
-            "variation of its own. Remove those terms."
-        )
-    if sample.effects and np.ptp(
-        replace(sample, root=np.ones(sample.nobs)).dense(np.array([target]))
-    ):
+    name, sample, column = design.names[target], design.sample, np.array([target])
+    if not np.ptp(design.columns.dense(column, None)):
+        return f"{name!r} is constant on the rows used."
+    if sample.effects and not sample.absorbed.sweep(sample.dense(column), COLLINEAR).any():
         return f"{name!r} is absorbed by the fixed effects: it does not vary within them."
-    return f"{name!r} is constant on the rows used."
+    others = design.label(without(partners[partners >= 0], sample.intercept)) or ["the constant"]
+    return (
+        f"{name!r} is a copy or an exact combination of {listing(others)}, so it has no "
+        "variation of its own. Remove those terms."
+    )

@@ -1,6 +1,6 @@
 """The result of one penalised regression, however its λ was chosen."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from hdmpy.formula.design import Design
 from hdmpy.inference.regression import effects_of, logit, regress
 from hdmpy.inference.sup_score import SupScoreTest, critical_value
 from hdmpy.matrix.span import Span
-from hdmpy.messages import check_between, check_count, counted
+from hdmpy.messages import check_between, check_count
 from hdmpy.results import describe
 from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
@@ -31,7 +31,7 @@ def single_result(
     post: bool,
     title: str,
     penalty: str,
-    jobs: dict[str, Callable[..., Any]],
+    jobs: Mapping[str, Callable[..., Any]],
     free: Index = NOTHING,
     findings: Sequence[tuple[str, str]] = (),
 ) -> LassoResult:
@@ -67,12 +67,9 @@ def single_result(
         design, residual, describe.Probability(predictor) if binary else predictor, effects
     )
     sigma = selection.sigma if selection.sigma >= 0 else float(np.sqrt(np.mean(residual**2)))
-    fit = f"lambda = {selection.lambda_:.5g}, sigma = {sigma:.4g}, R-squared = {equation.rsquared:.3f}"
-    notes = [NAIVE] if post else []
-    if not selection.converged:
-        notes.append(
-            f"The selection did not settle in {counted(selection.n_iter, 'fit')}; this is the last."
-        )
+    fit = f"lambda = {selection.lambda_:.5g}, sigma = {sigma:.4g}, "
+    fit += f"R-squared = {equation.rsquared:.3f}"
+    notes = [NAIVE] * post + describe.iteration_notes({design.roles.outcome: selection})
     lines = [("Selected", f"{len(chosen):,} of {len(design.controls):,}"), ("Fit", fit), *findings]
     return LassoResult(
         design.label(ids),

@@ -1,34 +1,24 @@
 """Average effects of a binary treatment, by doubly robust scores."""
 
-from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from formulaic.utils.context import capture_context
-from scipy.special import expit
 
-from hdmpy.arrays import NOTHING, Array, Index, union, without
-from hdmpy.estimators.binary import check_binary, check_no_effects, explained
-from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.arrays import union, without
+from hdmpy.estimators.arms import Arms
+from hdmpy.estimators.binary import check_no_effects
+from hdmpy.estimators.findings import Findings
 from hdmpy.estimators.logit_effect import EVENTS_PER_CONTROL
-from hdmpy.estimators.partialling import fitted, slopes, splits_of
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
 from hdmpy.formula.design import Design, build
 from hdmpy.formula.model import Model
-from hdmpy.formula.prediction import Predictor
 from hdmpy.formula.roles import Fragment
-from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.regression import logit_index, with_targets
+from hdmpy.inference.regression import with_targets
 from hdmpy.inference.safeguard import check_controls
-from hdmpy.messages import check_choice, counted, warn
-from hdmpy.progress import progress
-from hdmpy.results import describe
-from hdmpy.results.effect import EffectResult, Overlap
-from hdmpy.selection.logistic import select_logit
-from hdmpy.selection.workspace import Selection, Workspace
-from hdmpy.solver.logistic import Separation
+from hdmpy.messages import check_choice
+from hdmpy.results.effect import EffectResult
 
 TITLES = {
     "ate": "Average treatment effect",
@@ -36,7 +26,6 @@ TITLES = {
     "late": "Local average treatment effect",
     "latet": "Local average treatment effect on the treated",
 }
-LEAST_ARM = 10
 
 
 def telasso(
@@ -127,7 +116,7 @@ def telasso(
 
 
 def average_effect(design: Design, plan: Plan) -> Findings:
-    arms, sample = _Arms(design, plan), design.sample
+    arms, sample = Arms(design, plan), design.sample
     work = design.workspace(len(design.controls))
     fits = arms.fit(work, np.arange(sample.nobs), design.included)
     controls = union(design.included, *(step.chosen for step in fits.steps.values()))
@@ -160,168 +149,3 @@ def average_effect(design: Design, plan: Plan) -> Findings:
             findings.switch(effect, title, findings.reason)
     arms.describe(findings, fits, propensity)
     return findings
-
-
-@dataclass(frozen=True, eq=False)
-class _Fits:
-    """The Lassos, the outcome's coefficients in each arm, and g₀, g₁, r₀, r₁, m on all rows."""
-
-    steps: dict[str, Selection]
-    coefficients: Array
-    predictions: Array
-
-
-class _Arms:
-    def __init__(self, design: Design, plan: Plan) -> None:
-        self.design, self.plan = design, plan
-        self.covariance = Covariance.of(design.sample, "HC1", design.model.small_sample)
-        self.names, self.local = design.label(design.treatments), len(design.treatments) == 2
-        self.weighted = design.sample.dense(design.treatments)
-        binary = design.columns.dense(design.treatments, None)
-        for role, name, values in zip(
-            ("treatment", "instrument"), self.names, binary.T, strict=False
-        ):
-            check_binary(role, name, values)
-        self.treated, self.assigned = binary[:, 0], binary[:, -1]
-        self.on_treated = plan.estimand.endswith("t")
-        if min(self.assigned.sum(), (1 - self.assigned).sum()) < LEAST_ARM:
-            raise ValueError(f"Each value of {self.names[-1]!r} needs at least {LEAST_ARM} rows.")
-
-    def _predict(self, coefficients: Array) -> Array:
-        return fitted(self.design.sample, coefficients[:, None])[:, 0] / self.design.sample.root
-
-    def _logit(
-        self, work: Workspace, outcome: Array, step: str, included: Index
-    ) -> tuple[Selection, Array]:
-        """A logistic Lasso, and its probabilities on all of the design's rows."""
-        sample, rule, post = work.sample, self.plan.plug_in(self.design, step), self.plan.post
-        selection = select_logit(rule, work, outcome, np.ones(work.size, dtype=bool))
-        index, chosen = np.asarray(selection.index), union(selection.chosen, included)
-        try:
-            index = logit_index(sample.widen(sample.span, chosen), outcome) if post else index
-        except Separation:  # Certain take-up does no harm, but certain assignment does.
-            if step == "propensity":
-                with explained(self.design, chosen, f"{self.names[-1]} (there is no overlap)"):
-                    raise
-        return selection, expit(
-            self._predict(slopes(sample, sample.root * index, selection, True, included))
-        )
-
-    def fit(self, work: Workspace, rows: Index, included: Index) -> _Fits:
-        """Fit on some rows, of which `work` is the workspace, and predict all."""
-        design, plan, steps = self.design, self.plan, {}
-        coefficients, takeup = [], []
-        for arm in (0, 1):
-            inside = np.flatnonzero(self.assigned[rows] == arm)
-            if len(inside) < 3:
-                raise ValueError(
-                    f"A fold leaves too few rows with {self.names[-1]} = {arm}. Use more folds."
-                )
-            part, here = work.take(inside), rows[inside]
-            response, treated = design.response[here], self.treated[here]
-            (lasso,) = plan.plug_in(design)(part, response[:, None], np.ones((work.size, 1), bool))
-            steps[f"{design.roles.outcome} ({self.names[-1]} = {arm})"] = lasso
-            coefficients.append(slopes(part.sample, response, lasso, plan.post, included))
-            takeup.append(np.full(len(self.treated), treated[0]))
-            if treated.min() < treated.max():
-                with explained(design, NOTHING, self.names[0]):
-                    lasso, takeup[arm] = self._logit(part, treated, "treatment", included)
-                steps[f"{self.names[0]} ({self.names[-1]} = {arm})"] = lasso
-        with explained(design, NOTHING, f"{self.names[-1]} (there is no overlap)"):
-            steps[self.names[-1]], propensity = self._logit(
-                work, self.assigned[rows], "propensity", included
-            )
-        predictions = np.column_stack([*map(self._predict, coefficients), *takeup, propensity])
-        return _Fits(steps, np.array(coefficients), predictions)
-
-    def estimate(self, work: Workspace, fits: _Fits, included: Index) -> tuple[Effect, Array]:
-        """The effect and the propensities behind it."""
-        if self.plan.method != "cross_fit":
-            return self._average(fits.predictions), fits.predictions[:, -1]
-        effects, propensities = [], []
-        for folds in progress(splits_of(self.design, self.plan, self.assigned), "Cross-fitting"):
-            predictions = np.empty_like(fits.predictions)
-            for fold in range(len(folds)):
-                train, test = folds.train(fold), folds.test(fold)
-                predictions[test] = self.fit(work.take(train), train, included).predictions[test]
-            effects.append(self._average(predictions))
-            propensities.append(predictions[:, -1])
-        return Effect.median(effects), np.median(propensities, axis=0)
-
-    def _average(self, predictions: Array) -> Effect:
-        g0, g1, r0, r1, m = predictions.T
-        z, m = self.assigned, m.clip(self.plan.trim, 1 - self.plan.trim)
-        m = np.minimum(predictions[:, -1], m) if self.on_treated else m  # Only 1 − m divides.
-
-        def score(value: Array, untreated: Array, treated: Array) -> Array:
-            correction = (1 - z) * (value - untreated) / (1 - m)
-            if self.on_treated:
-                return value - untreated - correction
-            return treated - untreated + z * (value - treated) / m - correction
-
-        sample, covariance = self.design.sample, self.covariance
-        above, below = score(self.design.outcome, g0, g1), score(self.treated, r0, r1)
-        share = sample.root**2 @ below
-        if abs(share) < 1e-9 * sample.nobs:
-            return Effect.unidentified(1)
-        effect = sample.root**2 @ above / share
-        scaled = covariance.scale(sample.root * (above - effect * below), sample.absorbed)
-        cov = sample.errors.joint_covariance(sample.root[:, None] / share, scaled[:, None])
-        return Effect(np.array([effect]), cov, covariance.degrees(1, sample.nobs))
-
-    def describe(self, findings: Findings, fits: _Fits, propensity: Array) -> None:
-        """Add the overlap report and the fitted equation."""
-        design, trim = self.design, self.plan.trim
-        low = 0 if self.on_treated else trim
-        clipped = int(((propensity < low) | (propensity > 1 - trim)).sum())
-        assigned = pd.Series(self.assigned, design.index, name=self.names[-1])
-        findings.overlap = Overlap(pd.Series(propensity, design.index), assigned, trim, clipped)
-        extent = f"propensities from {propensity.min():.3g} to {propensity.max():.3g}"
-        findings.lines.append(
-            ("Overlap", f"{extent}; {counted(clipped, 'row')} clipped to [{low:g}, {1 - trim:g}]")
-        )
-        if clipped > 0.01 * len(propensity):
-            findings.notes.append(
-                f"Overlap is poor: {counted(clipped, 'row')} have next to no counterpart in the "
-                "other arm, so their effects are extrapolated. See overlap.plot()."
-            )
-            warn(findings.notes[-1])
-        if self.local and findings.identified:
-            first = self._first_stage(fits.predictions)
-            findings.lines.append(
-                (
-                    "First stage",
-                    f"{self.names[1]} moves {self.names[0]} by {first[0]:.3f} (se {first[1]:.3f})",
-                )
-            )
-            if first[0] ** 2 < 10 * first[1] ** 2:
-                findings.notes.append("The instrument is weak, so the interval is not reliable.")
-
-        arms = [design.predictor(c.nonzero()[0], c[c != 0], []) for c in fits.coefficients]
-        predictor = _ByArm(design.predictor(design.treatments[-1:], np.ones(1), []), *arms)
-        own = np.where(self.assigned, fits.predictions[:, 1], fits.predictions[:, 0])
-        findings.equation = describe.equation(
-            design, design.sample.root * (design.outcome - own), predictor
-        )
-
-    def _first_stage(self, predictions: Array) -> tuple[float, float]:
-        """The instrument's average effect on the treatment, and its standard error."""
-        arms = _Arms(replace(self.design, outcome=self.treated), self.plan)
-        arms.treated, ones = self.assigned, np.ones(len(predictions))
-        effect = arms._average(
-            np.column_stack([predictions[:, 2:4], 0 * ones, ones, predictions[:, 4]])
-        )
-        return float(effect.coef[0]), float(np.sqrt(effect.cov[0, 0]))
-
-
-@dataclass(frozen=True)
-class _ByArm:
-    """Predicts each row's outcome in its own arm."""
-
-    arm: Predictor
-    untreated: Predictor
-    treated: Predictor
-
-    def __call__(self, data: Any) -> pd.Series:
-        arm = self.arm(data).to_numpy()
-        return (1 - arm) * self.untreated(data) + arm * self.treated(data).to_numpy()

@@ -40,12 +40,12 @@ class Columns:
         self.terms, self.reduced, self._factors = terms, reduced, factors
         self._stretches = list(self._cut())
         self.other_terms = [run[0] for run, grid, _ in self._stretches if grid is None]
-        self.suspects = {
-            names[k]: (*((run[k][0], None) if len(run) > 1 else (run[0][0], k)), grid.column(k))
-            for run, grid, names in self._stretches
-            if grid
-            for k in np.flatnonzero(~np.isfinite(grid.sums)).tolist()
-        }
+        self.suspects: dict[str, tuple[str, int | None, Array]] = {}
+        for run, grid, names in self._stretches:
+            if grid:
+                for k in np.flatnonzero(~np.isfinite(grid.sums)).tolist():
+                    variable, place = (names[k], None) if len(run) > 1 else (run[0][0], k)
+                    self.suspects[names[k]] = (variable, place, grid.column(k))
 
     def _cut(self) -> Iterator[tuple[list[Term], Grid | None, list[str]]]:
         """Runs of plain columns and dense matrices, with their labels; other terms one by one."""
@@ -53,7 +53,9 @@ class Columns:
         plain = table.plain - {name for name, _ in self._factors.memory.levels} - {INTERCEPT}
 
         def kind(term: Term) -> tuple[bool, bool]:
-            return len(term) == 1 and type(term[0]) is str and term[0] in plain, term in self.reduced
+            return len(term) == 1 and type(term[0]) is str and term[
+                0
+            ] in plain, term in self.reduced
 
         for (bare, _), group in groupby(self.terms, kind):
             run = list(group)

@@ -189,7 +189,7 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
 
 def _check_outcome_is_no_regressor(roles: Roles, factors: Factors, columns: Columns) -> None:
     variables = factors.variables(roles.outcome)
-    guilty = [(roles.outcome,)] * ((roles.outcome,) in columns.terms)
+    guilty: list[Term] = [(roles.outcome,)] * ((roles.outcome,) in columns.terms)
     if len(variables) == 1 and variables[0] not in factors.table.matrices:
         guilty += [
             term

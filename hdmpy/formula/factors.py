@@ -297,8 +297,8 @@ def check_finite(name: str, values: Array) -> None:
     if not finite.all():
         rows = int((~finite).reshape(len(values), -1).any(axis=1).sum())
         raise ValueError(
-            f"{name} is infinite or undefined in {counted(rows, 'row')}, as the log of zero or of a "
-            "negative number is. Recode or drop those rows."
+            f"{name} is infinite or undefined in {counted(rows, 'row')}, as the log of zero or "
+            "of a negative number is. Recode or drop those rows."
         )
 
 

@@ -17,7 +17,8 @@ Gaps = dict[str, tuple[str, int | None, Array]]
 
 def find_gaps(factors: Factors, terms: Iterable[Term], columns: Columns | None = None) -> Gaps:
     """The gaps in all that these terms, and the columns read in bulk, need."""
-    table, gaps = factors.table, {}
+    table = factors.table
+    gaps: Gaps = {}
     for factor in dict.fromkeys(factor for term in terms for factor in term):
         for name in [] if isinstance(factor, Gap) else factors.variables(factor):
             if isinstance(factor, Code) and compiled(factor).looks_back:
@@ -31,8 +32,8 @@ def find_gaps(factors: Factors, terms: Iterable[Term], columns: Columns | None =
                 missing = np.isnan(np.asarray(matrix, dtype=float))
                 for k, label in enumerate(matrix_labels(name, matrix)):
                     gaps[label] = (name, k, missing[:, k])
-    for label, (name, place, values) in columns.suspects.items() if columns else ():
-        gaps[label] = (name, place, np.isnan(values))
+    for label, suspect in columns.suspects.items() if columns else ():
+        gaps[label] = (*suspect[:2], np.isnan(suspect[2]))
     return {label: gap for label, gap in gaps.items() if gap[2].any()}
 
 

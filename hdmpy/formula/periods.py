@@ -23,8 +23,8 @@ def periods(name: str, series: pd.Series) -> Index:
         ticks = months if len(np.unique(months)) == dates.nunique() else dates.asi8
     else:
         raise ValueError(
-            f"The time column {name!r} holds text such as {series.iloc[0]!r}. Convert it to numbers, "
-            "or to dates with pandas.to_datetime."
+            f"The time column {name!r} holds text such as {series.iloc[0]!r}. Convert it to "
+            "numbers, or to dates with pandas.to_datetime."
         )
     ticks = ticks.astype(np.int64) - int(ticks.min())
     return ticks // max(int(np.gcd.reduce(ticks)), 1)

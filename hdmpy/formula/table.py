@@ -65,7 +65,7 @@ class Table:
                     )
                 index = value.index
             elif isinstance(value, np.ma.MaskedArray):
-                value = value.astype(float).filled(np.nan)
+                value = np.ma.filled(value.astype(float), np.nan)
             elif not sparse.issparse(value) and not hasattr(value, "categories"):
                 value = np.asarray(value)
             if value.ndim not in (1, 2):

@@ -119,8 +119,9 @@ class Expander:
             return outer | self._products({key(joined): joined}, inner)
         if symbol not in (":", "*"):
             raise ValueError(f"The operator {symbol} is out of place in the formula.")
-        if len(left) == len(right) == 1 and (shared := set(*left) & set(*right)):
-            raise _no_power(shared.pop(), 2)
+        if len(left) == len(right) == 1:
+            for factor in set(_join(left)) & set(_join(right)):
+                raise _no_power(factor, 2)
         products = self._products(left, right)
         return products if symbol == ":" else left | right | products
 
@@ -172,7 +173,7 @@ def _join(terms: Iterable[Term]) -> Term:
 def _no_power(base: str, degree: int) -> ValueError:
     base = base if isinstance(base, Code) or " * " not in base else f"({base})"
     return ValueError(
-        f"In a formula, a term times itself is just that term. Write I({base}**{degree}) for a power."
+        f"In a formula, a term times itself is just that term. Write I({base}**{degree})."
     )
 
 

@@ -11,12 +11,13 @@ from hdmpy.inference.regression import COLLINEAR, Regression, regress
 from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
 from hdmpy.matrix.span import Span
 
+WEAK = 10  # The first-stage F below which Staiger and Stock (1997) call instruments weak.
+
 
 @dataclass(frozen=True)
 class Test:
     """A test's statistic, p-value and degrees of freedom."""
 
-    __test__ = False
     statistic: float
     pvalue: float
     df: int
@@ -73,7 +74,7 @@ def first_stages(
             scale = np.sqrt(squares(moved[:, others]))
             slopes = np.linalg.lstsq(moved[:, others] / scale, purged[:, k])[0] / scale
             left = regress(column - endogenous[:, others] @ slopes, whole, covariance)
-            conditional = wald(left) / (count - others.sum())
+            conditional = wald(left) / (count - others.sum()) if count > others.sum() else 0
         test = Test(f, float(fdtrc(count, regression.df_resid, f)), count)
         share = float(squares(moved[:, k]) / squares(purged[:, k]))
         stages.append(FirstStage(regression, test, float(conditional), share))

@@ -1,13 +1,11 @@
 """Instruments built from many weak ones without their overfitting: jackknife and k-class."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy import linalg, sparse
 
-from hdmpy.arrays import Array, Index, Sparse, reciprocal, squares
-from hdmpy.matrix.errors import Errors
+from hdmpy.arrays import Array, Index, Sparse, dots, reciprocal, squares
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 
@@ -15,90 +13,92 @@ SATURATED = 1e-7  # A direction with a leverage this close to one cannot be left
 BATCH = 48  # Rows of small clusters that are handled together.
 
 
-@dataclass(frozen=True, eq=False)
 class Jackknife:
-    """UJIVE's instruments.
+    """The unbiased jackknife instrument G d = M_W d − M_W,gg (M_X,gg)⁻¹ M_X d of Kolesár (2013).
+
+    W is the controls, X adds the instruments, and g is a row or its cluster. The instrument of a
+    group never depends on the group's own first-stage errors. Where most instruments live inside
+    one cluster, little would be left, and single rows are left out instead.
 
     Attributes
     ----------
+    by_cluster : whether whole clusters were left out.
     stuck : columns for what the instruments fit exactly, such as a judge's only case. Adding them
         to the controls drops those rows.
-    by_cluster : whether whole clusters were left out.
-    strength : each endogenous variable's first-stage signal, in standard errors.
+    strength : each endogenous variable's first-stage signal, standard normal if there is none
+        (as in Mikusheva and Sun, 2022).
     """
 
-    instruments: Array
-    stuck: Sparse
-    by_cluster: bool
-    strength: Array
+    def __init__(self, sample: Sample, controls: Span, whole: Span, endogenous: Array) -> None:
+        if not whole.exact_leverage:
+            raise ValueError("UJIVE needs leverages, and so fewer fixed effects. Absorb fewer.")
+        errors = sample.errors
+        for groups in [*errors.clusters[:1], None]:
+            self._whole = _OwnFit(whole, groups)
+            self.stuck = self._whole.exact_beyond(controls)
+            if self.stuck.shape[1] < (whole.rank - controls.rank) / 2:
+                break
+        self.by_cluster = groups is not None
+        if self.stuck.shape[1]:
+            controls = sample.widen(controls, controls.ids[:0], self.stuck)
+        self._controls = _OwnFit(controls, groups)
+        self._unexplained, purged = whole.residual(endogenous), controls.residual(endogenous)
+        self.instruments = purged - self._controls.shrink(self._whole.inflate(self._unexplained))
+        self.instruments *= squares(self.instruments) > 1e-14 * squares(purged)
+        # Each pair of rows enters the signal twice, hence the factor of two.
+        noise = np.sqrt(2 * errors.joint_covariance(self.instruments, purged).diagonal())
+        self.strength = dots(self.instruments, purged) * reciprocal(noise)
+
+    def first_stage_scores(self, residual: Array) -> Array:
+        """What noise in the instruments adds to the scores (Evdokimov and Kolesár, 2018).
+
+        It matters when instruments are many, or when they identify different effects.
+        """
+        whole, controls, nobs = self._whole.span, self._controls.span, len(residual)
+        own = self._whole.inflate(self._controls.shrink(residual[:, None]))
+        reverse = controls.residual(residual[:, None]) - whole.residual(own)
+        return reverse * self._unexplained * np.sqrt((nobs - controls.rank) / (nobs - whole.rank))
 
 
-def jackknife(sample: Sample, controls: Span, whole: Span, endogenous: Array) -> Jackknife:
-    """The unbiased jackknife instrument M_W d − M_W,gg (M_X,gg)⁻¹ M_X d of Kolesár (2013).
+class _OwnFit:
+    """The blocks of I − H that belong to single rows, or to clusters."""
 
-    W is the controls, X adds the instruments, and g is a row or its cluster. The instrument of a
-    group never depends on the group's own first-stage errors. Where every instrument lives inside
-    one cluster, nothing would be left, and single rows are left out instead.
-    """
-    if not whole.exact_leverage:
-        raise ValueError("UJIVE needs leverages, and so fewer fixed effects. Absorb fewer.")
-    errors = sample.errors
-    unexplained = whole.residual(endogenous)
-    for by_cluster in (True, False) if errors.clusters else (False,):
-        groups = errors.clusters[0] if by_cluster else None
-        inflated, stuck = _leave_out(whole, controls, unexplained, groups)
-        if not by_cluster or stuck.shape[1] < (whole.rank - controls.rank) / 2:
-            break
-    if stuck.shape[1]:
-        controls = sample.widen(controls, controls.ids[:0], stuck)
-    if groups is None:
-        own = (1 - controls.leverage)[:, None] * inflated
-    else:
-        own = inflated.copy()
-        for rows, vectors, leverages in _blocks(controls, groups):
-            own[rows] -= vectors @ (leverages[:, None] * (vectors.T @ inflated[rows]))
-    purged = controls.residual(endogenous)
-    instruments = purged - own
-    instruments *= squares(instruments) > 1e-14 * squares(purged)
-    return Jackknife(instruments, stuck, by_cluster, _strength(errors, instruments, purged))
+    def __init__(self, span: Span, groups: Index | None) -> None:
+        self.span = span
+        self._blocks = None if groups is None else list(_blocks(span, groups))
 
+    def _apply(self, function: Callable[[Array], Array], values: Array) -> Array:
+        if self._blocks is None:
+            return function(1 - self.span.leverage)[:, None] * values
+        result = values.copy()
+        for rows, vectors, leverages in self._blocks:
+            gain = function(1 - leverages) - 1
+            result[rows] += vectors @ (gain[:, None] * (vectors.T @ values[rows]))
+        return result
 
-def _strength(errors: Errors, instruments: Array, endogenous: Array) -> Array:
-    """Without a first stage this is standard normal (as in Mikusheva and Sun, 2022).
+    def shrink(self, values: Array) -> Array:
+        return self._apply(lambda spare: spare, values)
 
-    Each pair of rows enters the sum twice, hence the factor of two.
-    """
-    variances = errors.joint_covariance(instruments, endogenous).diagonal()
-    return np.vecdot(instruments, endogenous, axis=0) * reciprocal(np.sqrt(2 * variances))
+    def inflate(self, values: Array) -> Array:
+        """Turns residuals into those of fits that leave each group out."""
+        return self._apply(lambda spare: reciprocal(spare * (spare > SATURATED)), values)
 
-
-def _leave_out(
-    whole: Span, controls: Span, residuals: Array, groups: Index | None
-) -> tuple[Array, Sparse]:
-    """Residuals when each group is left out, and the directions in which only instruments can't."""
-    nobs = len(residuals)
-    if groups is None:
-        spare = 1 - whole.leverage
-        stuck = np.flatnonzero((spare <= SATURATED) & (1 - controls.leverage > SATURATED))
-        units = sparse.csc_array(
-            (np.ones(len(stuck)), stuck, np.arange(len(stuck) + 1)), (nobs, len(stuck))
-        )
-        return residuals * reciprocal(spare * (spare > SATURATED))[:, None], units
-
-    inflated, directions = residuals.copy(), [sparse.csc_array((nobs, 0))]
-    for rows, vectors, leverages in _blocks(whole, groups):
-        spare = 1 - leverages
-        gain = reciprocal(spare * (spare > SATURATED)) - 1
-        inflated[rows] += vectors @ (gain[:, None] * (vectors.T @ residuals[rows]))
-        exact = vectors[:, spare <= SATURATED]
-        if exact.size:
-            side, middle = controls.hat(rows)
-            shared, turn = np.linalg.eigh((exact.T @ side) @ middle @ (side.T @ exact))
-            new = sparse.csc_array(exact @ turn[:, shared < 1 - SATURATED])
-            directions.append(
-                sparse.csc_array((new.data, rows[new.indices], new.indptr), (nobs, new.shape[1]))
-            )
-    return inflated, sparse.hstack(directions, format="csc")
+    def exact_beyond(self, controls: Span) -> Sparse:
+        """The directions within groups that this span fits exactly and the controls do not."""
+        nobs = len(self.span.root)
+        if self._blocks is None:
+            exact = (1 - self.span.leverage <= SATURATED) & (1 - controls.leverage > SATURATED)
+            return sparse.eye_array(nobs, format="csc")[:, exact]
+        directions = [sparse.csc_array((nobs, 0))]
+        for rows, vectors, leverages in self._blocks:
+            exact = vectors[:, 1 - leverages <= SATURATED]
+            if exact.size:
+                side, middle = controls.hat(rows)
+                shared, turn = np.linalg.eigh((exact.T @ side) @ middle @ (side.T @ exact))
+                new = sparse.csc_array(exact @ turn[:, shared < 1 - SATURATED])
+                entries = (new.data, rows[new.indices], new.indptr)
+                directions.append(sparse.csc_array(entries, (nobs, new.shape[1])))
+        return sparse.hstack(directions, format="csc")
 
 
 def _blocks(span: Span, groups: Index) -> Iterator[tuple[Index, Array, Array]]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from hdmpy.arrays import NOTHING, Array, Index, without
+from hdmpy.arrays import NOTHING, Array, Index, dots, without
 from hdmpy.inference.covariance import Covariance
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
@@ -63,7 +63,7 @@ def with_targets(controls: Span, targets: Array, ids: Index) -> Span:
         place = span.positions(span.ids)
         # Standardised by their own sampling noise, the partners' coefficients dwarf the others.
         columns, mix = span.influence(span.ids)
-        noise = np.sqrt(np.vecdot(mix, (columns.T @ columns) @ mix, axis=0))
+        noise = np.sqrt(dots(mix, (columns.T @ columns) @ mix))
         size = np.abs(span.fit(column)[0][place]) / noise
         raise Collinear(int(lost[0]), span.ids[size > 1e-5 * size.max(initial=0)])
     if np.array_equal(span.ids[len(controls.ids) :], ids):

@@ -3,24 +3,25 @@
 The procedure is this package's own. docs/safeguards.md gives its rule and its evidence.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
 from hdmpy.arrays import Array, Index, reciprocal, squares, union
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import COLLINEAR
+from hdmpy.matrix.errors import independent
 from hdmpy.matrix.span import Span
 from hdmpy.selection.plug_in import PlugIn
 from hdmpy.selection.workspace import Workspace
 from hdmpy.solver.lasso import solve_lasso
 
-SHARES = (1 / 2, 1 / 4, 1 / 8)  # Of the plug-in penalty.
+SHARES = (0.7, 0.5, 0.25, 0.125)  # Of the plug-in penalty.
 MOST_CONTROLS = 1000
-SIGNIFICANT = 2.576  # A gap must exceed this many of its own standard errors,
-MATERIAL = 0.5  # and this many of the estimate's.
-DEBUG = []
+LEVELS = (0.055, 0.005)  # Of the tests of the weighted move and of the whole move.
+MATERIAL = 0.5  # The estimate must also move by this many of its standard errors.
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,27 +30,27 @@ class Verdict:
 
     Attributes
     ----------
-    gap : the largest material move, in its own standard errors.
+    move : the larger test statistic.
     checked : false if even the first enlargement was too large to fit.
     """
 
     triggered: bool
     controls: Index
     span: Span
-    gap: float
-    checked: bool = True
+    move: float
+    checked: bool
 
     def reason(self, before: int) -> str:
         """The verdict in words, given the number of controls that were selected."""
         if self.triggered:
             return (
                 "TRIGGERED. Controls that were too weak to select still confound: adding them "
-                f"moved the estimate by {self.gap:.1f} times what chance would. The result above "
-                f"uses {len(self.controls):,} controls instead of {before:,}."
+                f"moved the estimate by more than chance would (z = {self.move:.1f}). The result "
+                f"above uses {len(self.controls):,} controls instead of {before:,}."
             )
         if not self.checked:
             return "could not check: a lower penalty selects too many controls for these rows"
-        return f"not triggered: the estimate is stable with up to {len(self.controls):,} controls"
+        return f"not triggered: no clear move with up to {len(self.controls):,} controls"
 
 
 def check_controls(
@@ -69,31 +70,18 @@ def check_controls(
     `span` is that of the selected `controls`. Exogenous targets are their own instruments.
     """
     sample, count = work.sample, targets.shape[1]
-    most = min(most, (sample.nobs - work.matrix.span.rank) // 2)
+    most = max(min(most, (sample.nobs - work.matrix.span.rank) // 2), len(controls))
+    errors = sample.errors if sample.errors.dependent else independent(sample.nobs)
+
+    def spread(scores: Array) -> Array:
+        variances = errors.covariance(scores, np.eye(count), np.ones(len(scores)), definite=True)
+        return np.sqrt(variances.diagonal().clip(0))
+
     left = span.residual(np.column_stack([outcome, targets, instruments]))
-    weights, estimate, residual = _fit(left, span, covariance)
-    error = np.sqrt(
-        covariance.errors.covariance(weights, np.eye(count), residual).diagonal().clip(0)
-    )
-
-    noise = rule.noise(work, left[:, -count:])
-    levels = [rule.level(work, left[:, k - count], noise[:, k], allowed) for k in range(count)]
-    thresholds = np.where(allowed[:, None], noise * levels / (2 * np.sqrt(sample.nobs)), np.inf)
-    moments = work.matrix.inner(work.matrix.span.residual(instruments))
-    coefs = np.zeros((count, work.size))
-    available = np.count_nonzero(allowed & (work.matrix.norms > 0))
-
-    largest, checked = 0.0, False
-    DEBUG.append([(estimate[0], error[0], 0, len(controls))])
-    for share in SHARES:
-        wider = controls
-        for k in range(count):
-            if len(wider) >= available or len(wider) > most:
-                break
-            coefs[k] = solve_lasso(work.gram, moments[:, k], share * thresholds[:, k], coefs[k])
-            wider = union(wider, coefs[k].nonzero()[0])
-        if len(wider) > max(most, len(controls)):
-            break
+    first = last = _Fit(left, span, covariance)
+    drift, scores, farthest = np.zeros(count), np.zeros((sample.nobs, count)), np.zeros(count)
+    checked = False
+    for share, wider in _ladder(rule, work, allowed, controls, instruments, left[:, -count:], most):
         checked = True
         if len(wider) == len(controls):
             continue
@@ -101,42 +89,65 @@ def check_controls(
         narrower, left = left, wider_span.residual(left)
         if (squares(left[:, 1:]) <= COLLINEAR**2 * squares(narrower[:, 1:])).any():
             break
-        controls, span = wider, wider_span
-        new_weights, new_estimate, residual = _fit(left, span, covariance)
-        variance = covariance.errors.covariance(
-            weights - new_weights, np.eye(count), residual, True
-        )
-        gap = np.abs(estimate - new_estimate)
-        gaps = gap * np.sqrt(reciprocal(variance.diagonal())) * (gap > MATERIAL * error)
-        DEBUG[-1].append(
-            (
-                new_estimate[0],
-                np.sqrt(covariance.errors.covariance(new_weights, np.eye(count), residual)[0, 0]),
-                np.sqrt(variance[0, 0]),
-                len(controls),
-            )
-        )
-        largest = max(largest, float(gaps.max()) if (error > 1e-10 * np.abs(estimate)).all() else 0)
-    bound = -ndtri(ndtr(-SIGNIFICANT) / count)
-    return Verdict(bool(largest > bound), controls, span, largest, checked)
+        controls, span, before, last = wider, wider_span, last, _Fit(left, wider_span, covariance)
+        # Early steps add the likeliest confounders and the least noise, so they count most.
+        drift += share**2 * (last.estimate - before.estimate)
+        scores += share**2 * (last.weights - before.weights) * last.residual
+        farthest = np.maximum(farthest, np.abs(last.estimate - first.estimate))
+
+    whole, whole_scores = (
+        last.estimate - first.estimate,
+        (last.weights - first.weights) * last.residual,
+    )
+    moves = np.abs([drift * reciprocal(spread(scores)), whole * reciprocal(spread(whole_scores))])
+    error = spread(first.weights * first.residual)
+    moves *= (farthest > MATERIAL * error) & (error > 1e-9 * np.abs(first.estimate))
+    bounds = -ndtri(np.array(LEVELS) / (2 * count))
+    return Verdict(bool((bounds < moves.T).any()), controls, span, float(moves.max()), checked)
 
 
-def _fit(left: Array, span: Span, covariance: Covariance) -> tuple[Array, Array, Array]:
-    """The estimate's weights on the outcome, the estimate, and residuals on the errors' scale.
+def _ladder(
+    rule: PlugIn,
+    work: Workspace,
+    allowed: Array,
+    controls: Index,
+    responses: Array,
+    residuals: Array,
+    most: int,
+) -> Iterator[tuple[float, Index]]:
+    """Growing control sets: all that the responses' Lassos select at each share of the penalty."""
+    noise = rule.noise(work, residuals)
+    levels = [rule.level(work, *pair, allowed) for pair in zip(residuals.T, noise.T, strict=True)]
+    thresholds = np.where(allowed, (noise * levels).T / (2 * np.sqrt(len(residuals))), np.inf)
+    moments = work.matrix.inner(work.matrix.span.residual(responses)).T
+    coefs, everything = np.zeros(moments.shape), np.count_nonzero(allowed & (work.matrix.norms > 0))
+    for share in SHARES:
+        for k in range(len(coefs)):
+            if len(controls) < everything:
+                coefs[k] = solve_lasso(
+                    work.gram, moments[k], share * thresholds[k], coefs[k], most=most
+                )
+                controls = union(controls, coefs[k].nonzero()[0])
+            if len(controls) > most:
+                return
+        yield share, controls
+
+
+class _Fit:
+    """An estimate, its weights on the outcome, and residuals corrected for leverage.
 
     `left` is what the span leaves of the outcome, the targets and as many instruments.
     """
-    count = left.shape[1] // 2
-    outcome, targets = left[:, 0], left[:, 1 : 1 + count]
-    basis = np.linalg.qr(left[:, 1 + count :])[0]
-    weights = basis @ np.linalg.inv(targets.T @ basis)
-    estimate = outcome @ weights
-    residual = outcome - targets @ estimate
-    if covariance.clusters:
-        return (
-            weights,
-            estimate,
-            residual * np.sqrt(covariance.inflation(span.rank + count, len(left))),
-        )
-    spare = 1 - span.leverage - np.vecdot(basis, basis)
-    return weights, estimate, residual / np.sqrt(spare.clip(1e-9))
+
+    def __init__(self, left: Array, span: Span, covariance: Covariance) -> None:
+        count = left.shape[1] // 2
+        outcome, targets = left[:, 0], left[:, 1 : 1 + count]
+        basis = Span.of(span.root).extended(left[:, 1 + count :], np.arange(count), 0).basis
+        self.weights = basis @ np.linalg.pinv(targets.T @ basis, rcond=0)
+        self.estimate = outcome @ self.weights
+        residual = (outcome - targets @ self.estimate)[:, None]
+        if covariance.clusters or covariance.absorbed:
+            self.residual = residual * np.sqrt(covariance.inflation(span.rank + count, len(left)))
+        else:
+            spare = 1 - span.leverage - np.einsum("ij,ij->i", basis, basis)
+            self.residual = residual / spare.clip(1e-6)[:, None]

@@ -60,14 +60,15 @@ class Absorber:
         self.matrix = sparse.hstack([self._major, self._minor], format="csr")
         self.rank = self.matrix.shape[1] if self.direct else _rank_bound(effects)
 
-    def solve(self, moments: Array) -> Array:
-        """The coefficients of V on `matrix`, given matrix′V."""
+    def solve(self, moments: Array, values: Array | None = None) -> Array:
+        """The coefficients of V on `matrix`, given matrix′V. V itself sets the precision."""
         major, minor = moments[: len(self._share)], moments[len(self._share) :]
         left = minor - self._means.T @ major
         if self.direct:
             slopes = self._whitener.T @ (self._whitener @ left)
         else:
-            size = np.sqrt(squares(self._scale[:, None] * minor) + self._share @ major**2)
+            size = squares(self._scale[:, None] * minor) + self._share @ major**2
+            size = np.sqrt(size if values is None else size + squares(values))
             slopes = np.column_stack(list(map(self._iterate, left.T, size)))
         return np.vstack([self._share[:, None] * major - self._means @ slopes, slopes])
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, blocks, reciprocal, squares
+from hdmpy.arrays import Array, Index, blocks, dots, reciprocal, squares
 from hdmpy.matrix.candidates import ABSORBED
 from hdmpy.matrix.errors import Part
 from hdmpy.matrix.span import Span
@@ -76,7 +76,7 @@ class DenseCandidates:
                     variances[chosen] += _inner(np.square(columns[rows]), squared[rows])
             for k, summer in enumerate(summers):
                 sums = summer @ columns
-                variances[chosen, k] = np.vecdot(sums, part.smooth(sums), axis=0)
+                variances[chosen, k] = dots(sums, part.smooth(sums))
         return variances * self._scale**2
 
     def purged(self, span: Span) -> "DenseCandidates":

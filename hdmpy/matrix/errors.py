@@ -118,7 +118,7 @@ class Errors:
         if self.kind == "homoskedastic":
             residual = np.full(len(residual), np.sqrt(np.mean(residual**2)))
         parts = self.parts[:-1] if definite and len(self.parts) > 1 else self.parts
-        return sum(part.weight * part.covariance(columns, mix, residual) for part in parts)
+        return np.sum([part.weight * part.covariance(columns, mix, residual) for part in parts], 0)
 
     def joint_covariance(self, columns: Array, residuals: Array) -> Array:
         """The covariance of summed scores when each column has residuals of its own."""

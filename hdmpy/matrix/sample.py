@@ -97,10 +97,9 @@ class Sample:
             return Span.of(self.root, Absorber(self.effects, self.root))
         if not len(self.intercept):
             return Span.of(self.root)
-        scale = (self.root @ self.root) ** -0.5
-        return Span(
-            self.root, None, self.intercept, scale * self.root[:, None], np.array([[scale]])
-        )
+        size = np.sqrt([self.root @ self.root])
+        basis = self.root[:, None] / size
+        return Span(self.root, None, self.intercept, basis, 1 / size[:, None], size)
 
     @cached_property
     def span(self) -> Span:

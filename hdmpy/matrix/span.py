@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg, sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, reciprocal, squares
+from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, dots, reciprocal, squares
 from hdmpy.matrix.absorber import Absorber
 from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
 
 # A column is rounding residue if less than this share of its spread, or of its size, is left.
-RESIDUE_OF_SPREAD = 1e-9
+RESIDUE_OF_SPREAD = 1e-11
 RESIDUE_OF_SIZE = 1e-13
 
 
@@ -26,6 +26,7 @@ class Span:
     ----------
     root : square roots of the weights, by which all rows are already multiplied.
     transform : the coefficients that make each column of `basis`.
+    sizes : the length of the column behind each coefficient.
     """
 
     root: Array
@@ -33,11 +34,13 @@ class Span:
     ids: Index
     basis: Array
     transform: Array
+    sizes: Array
 
     @classmethod
     def of(cls, root: Array, absorber: Absorber | None = None, ids: Index = NOTHING) -> "Span":
-        size = absorber.matrix.shape[1] if absorber else 0
-        return cls(root, absorber, ids, np.empty((len(root), 0), order="F"), np.empty((size, 0)))
+        sizes = np.sqrt(absorber.matrix.power(2).sum(axis=0)) if absorber else np.empty(0)
+        basis = np.empty((len(root), 0), order="F")
+        return cls(root, absorber, ids, basis, np.empty((len(sizes), 0)), sizes)
 
     @property
     def rank(self) -> int:
@@ -71,9 +74,9 @@ class Span:
             matrix, first = self.absorber.matrix, self.absorber.matrix.shape[1]
             for part in blocks(width, nobs, 2**20):
                 moments = matrix.T @ values[:, part]
-                absorbed = self.absorber.solve(moments)
+                absorbed = self.absorber.solve(moments, values[:, part])
                 values[:, part] -= matrix @ absorbed
-                explained[part] = np.vecdot(absorbed, moments, axis=0)
+                explained[part] = dots(absorbed, moments)
                 mean[part] = self._constant[:first] @ absorbed
                 if coefficients is not None:
                     coefficients[:first, part] += absorbed
@@ -142,7 +145,11 @@ class Span:
             return self
         explained = np.zeros((len(self.transform), len(ids)))
         left = np.array(values, order="F")
-        scale = reciprocal(self.sweep(left, residue, explained))
+        norms = self.sweep(left, residue if self.exact_leverage else max(residue, 1e-8), explained)
+        # Large coefficients that cancel leave large rounding errors.
+        scale = reciprocal(
+            norms * (norms > RESIDUE_OF_SIZE / 10 * (self.sizes @ np.abs(explained)))
+        )
         clear, factor = independent_cholesky((left.T @ left) * scale * scale[:, None], 1e-6)
         if not len(clear):
             return self
@@ -162,7 +169,10 @@ class Span:
         transform[:-new, :old] = self.transform
         transform[:-new, old:] = -explained[:, clear] @ mix
         transform[-new:, old:] = mix
-        span = Span(self.root, self.absorber, np.append(self.ids, ids[clear]), basis, transform)
+        sizes = np.append(self.sizes, np.sqrt(squares(values))[clear])
+        span = Span(
+            self.root, self.absorber, np.append(self.ids, ids[clear]), basis, transform, sizes
+        )
         return span.extended(values[:, doubtful], ids[doubtful], residue)
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse, blocks, reciprocal
+from hdmpy.arrays import Array, Index, Sparse, blocks, dots, reciprocal
 from hdmpy.matrix.dense import DenseCandidates
 from hdmpy.matrix.errors import Part
 from hdmpy.matrix.span import Span
@@ -32,7 +32,7 @@ class SparseCandidates:
         size = values.power(2).sum(axis=0)
         left = size.copy()
         for part in self._parts(len(size)):
-            left[part] -= np.vecdot(self._moments[:, part].toarray(), self._loads(part), axis=0)
+            left[part] -= dots(self._moments[:, part].toarray(), self._loads(part))
         # A difference of sums cannot resolve a column that is nearly absorbed: store those densely.
         absorbed = left <= 1e-14 * size
         resolved = absorbed | (left > 1e-7 * size)
@@ -111,9 +111,7 @@ class SparseCandidates:
             for some in self._parts(len(self._scale)):
                 loads = self._loads(some)
                 pulled = spanned.T @ part.smooth(spanned @ loads) if meat is None else meat @ loads
-                variances[some, k] += np.vecdot(
-                    loads, pulled - 2 * cross[:, some].toarray(), axis=0
-                )
+                variances[some, k] += dots(loads, pulled - 2 * cross[:, some].toarray())
         return self._merge(variances * self._scale**2, self._dense.score_variances(residuals, part))
 
     def purged(self, span: Span) -> "SparseCandidates":

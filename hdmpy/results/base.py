@@ -1,42 +1,21 @@
 """What every fitted model offers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from hdmpy.arrays import Array
+from hdmpy.results.account import Account
+from hdmpy.results.ecosystem import MaketablesModel
 from hdmpy.results.estimates import Estimates
+from hdmpy.results.plots import coefplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.iolib.summary import Summary
-
-
-@dataclass(frozen=True, eq=False)
-class Account:
-    """What a summary or table says about a fit, beside its coefficients.
-
-    Attributes
-    ----------
-    facts : labelled lines about the sample and the method.
-    findings : labelled lines about selections and diagnostics.
-    notes : reasons for doubt.
-    """
-
-    title: str
-    formula: str
-    outcome: str
-    cov_type: str
-    absorbed: list[str]
-    clusters: list[str]
-    offered: int
-    selected: int
-    facts: list[tuple[str, str]]
-    findings: list[tuple[str, str]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,15 +118,11 @@ class Result(Estimates):
 
     def coefplot(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
         """Plot the estimates and their intervals."""
-        from hdmpy.results.plots import coefplot
-
         return coefplot([self], alpha=alpha, ax=ax)
 
-    def for_maketables(self) -> Any:
+    def for_maketables(self) -> MaketablesModel:
         """This result as maketables' plug-in, which adds fixed effects and selection counts."""
-        from hdmpy.results.tables import MaketablesModel
-
-        return MaketablesModel(self)
+        return MaketablesModel(self.tidy(), self._account, self.nobs, self.rsquared)
 
     def __repr__(self) -> str:
         return str(self.summary())

@@ -1,6 +1,6 @@
 """A design and its fit, put into labels and words."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +12,10 @@ from hdmpy.formula.design import Design
 from hdmpy.formula.terms import label
 from hdmpy.inference.covariance import Covariance
 from hdmpy.messages import counted, listing
-from hdmpy.results.base import Account, Equation
+from hdmpy.results.account import Account
+from hdmpy.results.base import Equation
 from hdmpy.selection.penalty import Penalty
+from hdmpy.selection.workspace import Selection
 
 FEW_CLUSTERS = 20
 MOST_NAMES = 40
@@ -30,6 +32,18 @@ def penalty_text(penalty: Penalty, design: Design, sqrt: bool) -> str:
     rule += f", {penalty.quantile} quantile" * (penalty.quantile != "normal")
     rule = rule if penalty.lambda0 is None else f"lambda0 = {penalty.lambda0:.5g}"
     return f"plug-in{' square-root Lasso' * sqrt}, {rule}, {loadings} loadings"
+
+
+def iteration_notes(steps: Mapping[str, Selection]) -> list[str]:
+    notes = []
+    if cycling := [name for name, step in steps.items() if not step.converged]:
+        notes.append(f"The selection did not settle for {listing(cycling)}; the last fit is used.")
+    if restarted := [name for name, step in steps.items() if step.restarted]:
+        notes.append(
+            f"The usual iteration overfitted {listing(restarted)}, so it was begun again from a "
+            "higher penalty."
+        )
+    return notes
 
 
 def account(

@@ -13,6 +13,7 @@ from hdmpy.messages import check_between
 from hdmpy.results.base import Result
 from hdmpy.results.estimates import Estimates
 from hdmpy.results.origin import Origin
+from hdmpy.results.plots import plot_overlap, plot_sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,8 +70,6 @@ class Overlap:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the propensity's histogram in each arm."""
-        from hdmpy.results.plots import plot_overlap
-
         return plot_overlap(self.propensity, self.assigned, self.trim, ax)
 
     def __repr__(self) -> str:
@@ -91,8 +90,6 @@ class Sensitivity:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot each estimate and its interval against the multiple."""
-        from hdmpy.results.plots import plot_sensitivity
-
         return plot_sensitivity(self.table, ax)
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ from hdmpy.inference.sup_score import SupScoreTest
 from hdmpy.messages import check_choice
 from hdmpy.results.base import Result
 from hdmpy.results.origin import Origin
+from hdmpy.results.plots import plot_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -117,6 +118,4 @@ class CVResult(LassoResult):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the error, with bars of one standard error, against λ."""
-        from hdmpy.results.plots import plot_errors
-
         return plot_errors(self.errors, self.l1_ratio, self.lambda_min, self.lambda_1se, ax)

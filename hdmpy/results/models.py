@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdmpy.results.base import Result
-
 
 def named(results: Any) -> dict[str, Any]:
     """Results by column heading: a mapping's keys, or their numbers."""
@@ -46,7 +44,7 @@ def outcome(result: Any) -> str:
 def statistics(result: Any) -> dict[str, str]:
     """The rows below a table's coefficients."""
     rows = {"N": f"{int(result.nobs):,}"}
-    if not isinstance(result, Result):
+    if not hasattr(result, "_account"):
         covariance = getattr(result, "cov_type", None) or getattr(result, "_cov_type", "")
         effects = ", ".join(getattr(result, "included_effects", []))
         return rows | {"Fixed effects": effects, "Standard errors": str(covariance)}

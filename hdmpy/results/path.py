@@ -10,6 +10,7 @@ from hdmpy.arrays import Array, Index
 from hdmpy.messages import check_choice, warn
 from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
+from hdmpy.results.plots import plot_path
 from hdmpy.selection.criteria import CRITERIA
 
 if TYPE_CHECKING:
@@ -84,8 +85,6 @@ class PathResult:
 
     def plot(self, x: Literal["lambda", "l1_norm"] = "lambda", ax: "Axes | None" = None) -> "Axes":
         """Plot the coefficients against λ or the L1 norm, with the largest ones labelled."""
-        from hdmpy.results.plots import plot_path
-
         check_choice("x", x, ("lambda", "l1_norm"))
         return plot_path(self._columns[x], self.params, x, ax)
 

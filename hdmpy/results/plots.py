@@ -154,7 +154,7 @@ def plot_overlap(
     ax = _axes(ax)
     for arm in (0, 1):
         values = propensity.to_numpy()[assigned.to_numpy() == arm]
-        ax.hist(values, 40, (0, 1), alpha=0.5, label=f"{_plain(assigned.name)} = {arm}")
+        ax.hist(values, bins=40, range=(0, 1), alpha=0.5, label=f"{_plain(assigned.name)} = {arm}")
     for edge in (trim, 1 - trim):
         ax.axvline(edge, color="black", linestyle=":", linewidth=1)
     ax.set(xlabel="Estimated propensity", ylabel="Rows")

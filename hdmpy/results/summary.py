@@ -6,7 +6,7 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 
 from hdmpy.results import markup
-from hdmpy.results.base import Account
+from hdmpy.results.account import Account
 
 WIDTH = 80
 LABEL = 20
@@ -27,6 +27,7 @@ class Report(Summary):
         self.extra_txt = "\n".join(account.notes)
 
     def _sections(self) -> list[tuple[markup.Rows, bool]]:
+        sections: list[tuple[markup.Rows, bool]]
         sections = [(self._facts, False), (self._rows, True), (self._findings, False)]
         return [(rows, header) for rows, header in sections if rows]
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from hdmpy.messages import check_count, nearest
 from hdmpy.results import markup, models
-from hdmpy.results.base import Result
 
 FOOTER = (
     "N",
@@ -62,9 +61,8 @@ class Table:
         """A tabular that needs the booktabs package."""
         *lines, end = markup.as_latex(self._rows).splitlines()
         lines.remove(r"\midrule")
-        lines.append(
-            rf"\multicolumn{{{len(self._head[0])}}}{{l}}{{\footnotesize {markup.latex(self._note)}}}"
-        )
+        note = markup.latex(self._note)
+        lines.append(rf"\multicolumn{{{len(self._head[0])}}}{{l}}{{\footnotesize {note}}}")
         return self._ruled([*lines, end], 3, r"\midrule")
 
     def to_csv(self) -> str:
@@ -146,27 +144,3 @@ def _cells(found: pd.DataFrame, term: str, stars: Sequence[float], digits: int) 
     return markup.number(estimate, digits) + marks, f"({markup.number(error, digits)})" * pd.notna(
         error
     )
-
-
-class MaketablesModel:
-    """maketables' plug-in. It lacks `params`, or maketables would take it for statsmodels'."""
-
-    def __init__(self, result: Result) -> None:
-        account = result._account
-        short = {"estimate": "b", "std_error": "se", "statistic": "t", "p_value": "p"}
-        self.__maketables_coef_table__ = (
-            result.tidy().rename(columns=short).rename_axis("Coefficient")
-        )
-        self.__maketables_depvar__ = account.outcome
-        self.__maketables_fixef_string__ = "+".join(account.absorbed) or None
-        self.__maketables_default_stat_keys__ = ["N", "Candidates", "Selected"]
-        self._statistics = {
-            "N": result.nobs,
-            "r2": result.rsquared,
-            "se_type": account.cov_type,
-            "Candidates": account.offered,
-            "Selected": account.selected,
-        }
-
-    def __maketables_stat__(self, key: str) -> Any:
-        return self._statistics.get(key)

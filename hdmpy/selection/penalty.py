@@ -1,6 +1,6 @@
 """The plug-in penalty's settings."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from math import inf, log, sqrt
 from typing import Any, Literal
 
@@ -102,8 +102,9 @@ class Penalty:
         >>> hdmpy.Penalty.stata(loadings="robust").max_iter
         2
         """
-        defaults = {"loadings": "homoskedastic", "max_iter": 2, "first_pass": 1.0, "zero": 1e-4}
-        return cls(**(defaults | changes))
+        return replace(
+            cls(loadings="homoskedastic", max_iter=2, first_pass=1, zero=1e-4), **changes
+        )
 
     def risk(self, units: float) -> float:
         """γ for a sample of this many independent units."""

@@ -45,9 +45,40 @@ class PlugIn:
         return 2 * penalty.c * np.sqrt(nobs) * quantile
 
     def __call__(self, work: Workspace, responses: Array, allowed: Array) -> list[Selection]:
-        """Select for each response among its allowed columns. All share each pass over X."""
+        """Select for each response among its allowed columns.
+
+        With far more candidates than rows the iteration can collapse: an overfitted σ̂ admits
+        noise, which lowers σ̂ again. So a selection too large to be sparse is compared with one
+        that starts from a single column and the full penalty, and the extended BIC decides.
+        """
         responses = work.matrix.span.residual(responses)
-        moments, totals = work.matrix.inner(responses), squares(responses)
+        moments, room = work.matrix.inner(responses), work.sample.nobs - work.matrix.span.rank
+        selections = self._iterate(work, responses, moments, allowed)
+
+        def ebic(k: int, selection: Selection) -> float:
+            chosen, total = selection.chosen, squares(responses[:, k])
+            left = max(1 - moments[chosen, k] @ work.refit(chosen, moments[:, k]) / total, EXACT**2)
+            price = np.log(room) + 2 * np.log(selection.candidates)
+            return room * np.log(left) + len(chosen) * price if 2 * len(chosen) < room else np.inf
+
+        for k, found in enumerate(selections if self.penalty.max_iter > 2 else []):
+            if (
+                len(found.chosen) * np.log(max(found.candidates, 1)) > room / 2
+                and found.candidates > room
+            ):
+                cautious = replace(self, penalty=replace(self.penalty, first_pass=1, n_initial=1))
+                (other,) = cautious._iterate(
+                    work, responses[:, [k]], moments[:, [k]], allowed[:, [k]]
+                )
+                if ebic(k, other) < ebic(k, found):
+                    selections[k] = replace(other, restarted=True)
+        return selections
+
+    def _iterate(
+        self, work: Workspace, responses: Array, moments: Array, allowed: Array
+    ) -> list[Selection]:
+        """Advance all responses together, so that they share each pass over X."""
+        totals = squares(responses)
         room = max(work.sample.nobs - work.matrix.span.rank, 0) // 2
         lassos = [
             _Iteration(self, work, moments[:, k].copy(), totals[k], allowed[:, k])
@@ -64,7 +95,9 @@ class PlugIn:
             residuals = work.residuals(responses[:, running], [lassos[k].fit for k in running])
             noise = self.noise(work, residuals)
             if not lassos[running[0]].passes:
-                work.gram.fetch(union(*(lassos[k].likely(noise[:, j]) for j, k in enumerate(running))))
+                work.gram.fetch(
+                    union(*(lassos[k].likely(noise[:, j]) for j, k in enumerate(running)))
+                )
             for column, k in enumerate(running):
                 lassos[k].advance(residuals[:, column], noise[:, column])
         return [lasso.result for lasso in lassos if lasso.result]
@@ -126,9 +159,7 @@ class _Iteration:
             chosen = self.fit[0][needed]
             slopes = work.slopes(chosen, self.fit[1][needed])
             loadings = work.matrix.norms / root_n
-            self.result = Selection(
-                chosen, slopes, count, 0.0, 0.0, loadings, len(self.passes), exact=True
-            )
+            self.result = Selection(chosen, slopes, count, 0.0, 0.0, loadings, len(self.passes))
             return
 
         one_fit = rule.sqrt and rule.errors(work).kind == "homoskedastic"

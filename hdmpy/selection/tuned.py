@@ -8,7 +8,6 @@ from hdmpy.arrays import NOTHING, Array
 from hdmpy.selection.criteria import criteria
 from hdmpy.selection.folds import random_folds
 from hdmpy.selection.objective import Objective, Penalised, Problem
-from hdmpy.selection.plug_in import EXACT
 from hdmpy.selection.validation import choose, fold_errors
 from hdmpy.selection.workspace import Selection, Workspace
 
@@ -43,7 +42,6 @@ class Tuned:
             # Criteria fall without bound as a fit saturates, and inference needs rows to spare.
             best = int(np.where(sizes <= problem.room / 3, scores, np.inf).argmin())
         chosen = used[coef[best] != 0]
-        left = problem.total - problem.moments[chosen] @ work.refit(chosen, problem.moments)
         return Selection(
             chosen,
             work.slopes(chosen, coef[best][coef[best] != 0]),
@@ -51,5 +49,4 @@ class Tuned:
             float(levels[best]),
             float(np.sqrt(rss[best] / sample.nobs)),
             problem.spread,
-            exact=bool(left <= 10 * EXACT**2 * problem.total),
         )

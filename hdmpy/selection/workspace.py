@@ -20,7 +20,7 @@ class Selection:
     Attributes
     ----------
     chosen, coefficients : the selected columns and their shrunk slopes.
-    exact : whether they fit the response exactly.
+    restarted : whether the usual iteration collapsed into overfitting and was begun again.
     index : a logistic Lasso's log odds.
     """
 
@@ -32,7 +32,7 @@ class Selection:
     loadings: Array
     n_iter: int = 1
     converged: bool = True
-    exact: bool = False
+    restarted: bool = False
     index: Array | None = None
 
 

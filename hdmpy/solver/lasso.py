@@ -16,13 +16,15 @@ def solve_lasso(
     thresholds: Array,
     start: Array | None = None,
     ridge: Array | None = None,
+    most: float = np.inf,
 ) -> Array:
     """Minimise ½ b′(X′X + diag ridge) b − b′ moments + Σ thresholdsⱼ |bⱼ|.
 
     Each round admits the worst violators of |xⱼ′r| ≤ tⱼ and moves to the optimum of a sign
     pattern. The objective falls in every round, so the method ends, at the exact solution. An
     infinite threshold excludes a column. Without a ridge, the selected columns are independent
-    and the first of exact duplicates is the one selected.
+    and the first of exact duplicates is the one selected. The search is abandoned once far more
+    than `most` columns are active, for callers that have no use for so large a solution.
     """
     coef = np.zeros(len(moments)) if start is None else np.where(thresholds < np.inf, start, 0)
     tolerance = PRECISION * np.abs(moments).max(initial=0)
@@ -51,6 +53,8 @@ def solve_lasso(
                 moved = _descend(block, target, signs, swapped, swapped != 0)
         coef[working] = moved
         active, settled = working[moved != 0], True
+        if len(active) > 1.2 * most + 20:
+            return coef
     raise ArithmeticError("The Lasso did not converge: the candidates are too nearly collinear.")
 
 

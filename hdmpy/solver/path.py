@@ -58,7 +58,7 @@ def lasso_path(gram: Gram, moments: Array, weights: Array, levels: Array) -> Pat
     tied = (excess > -tolerance).sum(axis=1) > (coef != 0).sum(axis=1)
     tied &= coef.any(axis=1)
     if not (failed | tied).any():
-        return used, coef
+        return used[coef.any(axis=0)], coef[:, coef.any(axis=0)]
     solutions, previous = [], None
     for k in range(len(levels)):
         solution = np.zeros(len(moments))

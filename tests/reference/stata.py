@@ -14,7 +14,9 @@ def prepare(case):
     """The case's complete rows, with a column for each product that it names."""
     spec, data = case["spec"], reference.load("stata", case["data"])
     names = [spec["y"], *(name for role in ROLES for name in spec.get(role, []))]
-    products = {name: data[name.split("*")].prod(axis=1, skipna=False) for name in names if "*" in name}
+    products = {
+        name: data[name.split("*")].prod(axis=1, skipna=False) for name in names if "*" in name
+    }
     data = pd.concat([data, pd.DataFrame(products, data.index)], axis=1)
     for column, (low, high) in spec.get("rows", {}).items():
         data = data[data[column].between(low, high)]
@@ -24,7 +26,11 @@ def prepare(case):
 
 def model(spec, candidates, more=""):
     formula = f"{spec['y']} ~ {reference.join(candidates)}{more}"
-    return formula + " - 1" * (spec.get("intercept") is False) + f" | {spec.get('fe')}" * ("fe" in spec)
+    return (
+        formula
+        + " - 1" * (spec.get("intercept") is False)
+        + f" | {spec.get('fe')}" * ("fe" in spec)
+    )
 
 
 def assert_printed(found, expected, gap=0.0, decimals=None):

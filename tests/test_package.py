@@ -1,0 +1,65 @@
+"""The package's structure: import direction, light imports and docstrings."""
+
+import ast
+import inspect
+import re
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import hdmpy
+
+ROOT = Path(hdmpy.__file__).parent
+LAYERS = ["arrays", "messages", "progress", "matrix", "solver", "selection", "inference", "formula"]
+LAYERS += ["results", "estimators", "datasets", "sklearn"]
+FUNCTIONS = [
+    getattr(hdmpy, name) for name in hdmpy.__all__ if inspect.isfunction(getattr(hdmpy, name))
+]
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def test_imports_run_one_way():
+    paths = [path for path in ROOT.rglob("*.py") if path.name != "__init__.py"]
+    graph = {
+        ".".join(p.relative_to(ROOT.parent).with_suffix("").parts): set(imports(p)) for p in paths
+    }
+    for module, names in graph.items():
+        layer = LAYERS.index(module.split(".")[1])
+        for name in names:
+            if name.startswith("hdmpy."):
+                assert LAYERS.index(name.split(".")[1]) <= layer, f"{module} imports {name}"
+            assert layer >= LAYERS.index("formula") or not name.startswith(("pandas", "formulaic"))
+    TopologicalSorter(graph).prepare()
+
+
+def test_a_fit_imports_nothing_heavy():
+    script = (
+        "import sys, hdmpy;"
+        "data = hdmpy.datasets.make_lottery(200);"
+        "hdmpy.pdslasso('earnings ~ .', data, treatment='prize').tidy();"
+        "print(*{name.split('.')[0] for name in sys.modules})"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"statsmodels", "linearmodels", "matplotlib", "sklearn", "tqdm"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "function", [*FUNCTIONS, hdmpy.datasets.fetch, hdmpy.datasets.make_lottery]
+)
+def test_docstrings_name_every_parameter(function):
+    section = inspect.getdoc(function).split("Parameters\n----------\n")[1].split("\nReturns")[0]
+    named = re.findall(
+        r"\w+", " ".join(line.split(" : ")[0] for line in section.splitlines() if line[:1] != " ")
+    )
+    assert sorted(named) == sorted(inspect.signature(function).parameters)
+    assert ">>>" in function.__doc__

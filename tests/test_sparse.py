@@ -1,0 +1,86 @@
+"""Sparse storage gives what dense storage gives."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import hdmpy
+from hdmpy.formula import columns
+from tests.helpers import CALLS, assert_same, simulate
+
+CONTROLS = "x0 + x1 + C(state) + x2:C(state) + g"
+BRACKET = " + [d ~ z0 + z1:C(state)]"
+
+
+@pytest.fixture
+def data():
+    data = simulate(1200)
+    data["state"] = np.random.default_rng(1).integers(0, 20, len(data))
+    lift = 2 * (data.state == 3) + data.x2 * (data.state == 5)
+    return data.assign(y=data.y + 2 * lift, d=data.d + lift, year=1995 + data.t)
+
+
+def both(monkeypatch, fit):
+    dense = fit()
+    monkeypatch.setattr(columns, "SPARSE_CELLS", 1)
+    return dense, fit()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weights": "w", "cluster": "id", "keep": "x3 + C(t)"},
+        {"end": " | id + t", "cluster": ["id", "t"], "penalty": hdmpy.Penalty(center=True)},
+        {"end": " | k", "cov_type": "HAC", "time": "t", "panel": "id", "weights": "w"},
+        {"end": " - 1", "keep": "x4:C(state)", "cov_type": "HC2"},
+        {"end": " | state", "keep": "year:C(state) + I(year**2):C(state) + I(year**3):C(state)"},
+    ],
+)
+@pytest.mark.parametrize("name", ["rlasso", "pdslasso", "ivlasso", "cross_fit", "ujive"])
+def test_linear_models(name, options, data, monkeypatch):
+    if name in ("ivlasso", "ujive"):
+        options = options | {"method": "ujive" if name == "ujive" else "partialling_out"}
+        formula = f"y ~ {CONTROLS}{BRACKET}{options.pop('end', '')}"
+        dense, stored = both(monkeypatch, lambda: hdmpy.ivlasso(formula, data, **options))
+        assert_allclose(stored.first_stage, dense.first_stage, 1e-5)
+        assert_allclose(stored.sup_score_set().intervals, dense.sup_score_set().intervals, 1e-5)
+    else:
+        dense, stored = both(monkeypatch, lambda: CALLS[name](data, CONTROLS, **options))
+    assert_same(dense, stored, 1e-6)
+    if name == "rlasso":
+        assert stored.selected == dense.selected
+        assert_allclose(stored.loadings, dense.loadings, 1e-6, 1e-9)
+        assert_allclose(stored.bse[stored.selected], dense.bse[dense.selected], 1e-6)
+        assert_allclose(stored.predict(data), dense.fittedvalues, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["cvlasso", "telasso", "rlassologit", "logit"])
+def test_other_models(name, data, monkeypatch):
+    assert_same(*both(monkeypatch, lambda: CALLS[name](data, CONTROLS, keep="C(t):C(k)")), 1e-6)
+
+
+def test_a_shifted_column_inside_a_sparse_term(data, monkeypatch):
+    expected = CALLS["pdslasso"](data, CONTROLS, end=" | state")
+    monkeypatch.setattr(columns, "SPARSE_CELLS", 1)
+    assert_same(
+        CALLS["pdslasso"](data.assign(x2=data.x2 + 1e6), CONTROLS, end=" | state"), expected, 1e-6
+    )
+
+
+@pytest.mark.parametrize("as_matrix", [False, True])
+def test_wide_dummies_are_never_made_dense(as_matrix):
+    rng, n = np.random.default_rng(0), 40_000
+    judge, court = rng.integers(0, 600, n), rng.integers(0, 100, n)
+    d = rng.normal(size=600)[judge] / 8 + rng.normal(size=n)
+    data = {"y": d + rng.normal(size=n), "d": d, "judge": judge, "court": court}
+    data["Z"] = sparse.csr_array((np.ones(n), (np.arange(n), judge)))
+    tracemalloc.start()
+    fit = hdmpy.ivlasso(f"y ~ C(court) + [d ~ {'Z' if as_matrix else 'C(judge)'}]", data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert fit.safeguard.triggered and abs(fit.params["d"] - 1) < 3 * fit.bse["d"]
+    assert peak < 8 * n * 700 / 3
