@@ -16,7 +16,7 @@ CACHE = 2**16  # Numbers that stay in a processor's cache between two operations
 
 def blocks(length: int, width: int, budget: int = CACHE, least: int = 1) -> Iterator[slice]:
     """Cut `length` items of `width` numbers each into slices of about `budget` numbers."""
-    step = max(least, budget // max(width, 1))
+    step = max(1, least, budget // max(width, 1))
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 

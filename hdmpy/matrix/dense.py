@@ -43,7 +43,8 @@ class DenseCandidates:
         if rows is not None and self._pending:
             return self.columns(chosen)[rows]
         stored = self._values.T if rows is None else self._values.T.take(rows, axis=1)
-        columns = stored[chosen]
+        whole = rows is not None and np.array_equal(chosen, np.arange(len(stored)))
+        columns = stored if whole else stored[chosen]
         columns *= self._scale[chosen]
         return self._finish(columns.T)
 

@@ -143,27 +143,23 @@ class Span:
         """
         if not len(ids):
             return self
-        explained = np.zeros((len(self.transform), len(ids)))
-        left = np.array(values, order="F")
+        old, explained = self.basis.shape[1], np.zeros((len(self.transform), len(ids)))
+        basis = np.empty((len(values), old + len(ids)), order="F")
+        basis[:, :old], basis[:, old:], left = self.basis, values, basis[:, old:]
         norms = self.sweep(left, residue if self.exact_leverage else max(residue, 1e-8), explained)
         # Large coefficients that cancel leave large rounding errors.
-        scale = reciprocal(
-            norms * (norms > RESIDUE_OF_SIZE / 10 * (self.sizes @ np.abs(explained)))
-        )
+        real = norms > RESIDUE_OF_SIZE / 10 * (self.sizes @ np.abs(explained))
+        scale = reciprocal(norms * real)
         clear, factor = independent_cholesky((left.T @ left) * scale * scale[:, None], 1e-6)
         if not len(clear):
             return self
-        old, new = self.basis.shape[1], len(clear)
-        doubtful = scale > 0
+        new, doubtful = len(clear), scale > 0
         doubtful[clear] = False
-        columns = left if new == len(ids) else left[:, clear]
         mix = (invert_lower(factor) * scale[clear]).T
-        basis = np.empty((len(values), old + new), order="F")
-        basis[:, :old] = self.basis
-        np.matmul(mix.T, columns.T, out=basis.T[old:])
+        left = _remix(left, clear, mix)
         if factor.diagonal().min() < 0.05:
-            polish = invert_lower(np.linalg.cholesky(basis.T[old:] @ basis[:, old:])).T
-            basis[:, old:] = basis[:, old:] @ polish
+            polish = invert_lower(np.linalg.cholesky(left.T @ left)).T
+            _remix(left, np.arange(new), polish)
             mix = mix @ polish
         transform = np.zeros((len(explained) + new, old + new))
         transform[:-new, :old] = self.transform
@@ -171,7 +167,12 @@ class Span:
         transform[-new:, old:] = mix
         sizes = np.append(self.sizes, np.sqrt(squares(values))[clear])
         span = Span(
-            self.root, self.absorber, np.append(self.ids, ids[clear]), basis, transform, sizes
+            self.root,
+            self.absorber,
+            np.append(self.ids, ids[clear]),
+            basis[:, : old + new],
+            transform,
+            sizes,
         )
         return span.extended(values[:, doubtful], ids[doubtful], residue)
 
@@ -202,3 +203,11 @@ class Span:
             return self.basis[:, first:], mix[first:]
         units = (np.arange(absorbed)[:, None] == place).astype(float)
         return self.columns, np.vstack([self.absorber.solve(units), mix])
+
+
+def _remix(columns: Array, chosen: Index, mix: Array) -> Array:
+    """Overwrite the first columns with ``columns[:, chosen] @ mix``, and return those."""
+    picked = slice(None) if len(chosen) == columns.shape[1] else chosen
+    for rows in blocks(len(columns), len(chosen), 2**18, least=1024):
+        columns.T[: len(chosen), rows] = mix.T @ columns.T[picked, rows]
+    return columns[:, : len(chosen)]

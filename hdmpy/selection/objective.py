@@ -163,6 +163,8 @@ class Penalised:
         if alpha == 0:
             live, values, vectors = self.spectrum
             return live, (moments[live] @ vectors / (values + levels[:, None])) @ vectors.T
+        if len(levels) > 5 and gram.size <= gram.nobs:  # Nearly all columns will enter.
+            gram.fetch(np.arange(gram.size))
         default = not (objective.sqrt or objective.coordinate_descent)
         if default and alpha == 1 and len(levels) > 5:
             return lasso_path(gram, moments, self.thresholds, levels)

@@ -89,10 +89,11 @@ def _subtracted(work: Workspace, response: Array, whole: Problem, test: Index) -
     def held_out(used: Index, coef: Array) -> Array:
         weights = np.zeros((work.size, len(coef)))
         weights[used] = coef.T * scale[used, None]
-        residuals = rows @ weights
-        residuals -= target[:, None]
-        residuals += refit @ (extra @ weights - extra_target[:, None])
-        return np.einsum("ij,ij->j", residuals, residuals)
+        shift, errors = extra @ weights - extra_target[:, None], np.zeros(len(coef))
+        for part in blocks(len(test), len(coef)):
+            residuals = weights.T @ rows[part].T - target[part] + shift.T @ refit[part].T
+            errors += squares(residuals.T)
+        return errors
 
     mass = whole.mass - float(squares(work.sample.root[test]))
     problem = Problem(

@@ -1,8 +1,9 @@
-"""Sparse storage gives what dense storage gives."""
+"""Storage does not matter: sparse, dense and tiled matrices give one answer."""
 
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -69,6 +70,19 @@ def test_a_shifted_column_inside_a_sparse_term(data, monkeypatch):
     assert_same(
         CALLS["pdslasso"](data.assign(x2=data.x2 + 1e6), CONTROLS, end=" | state"), expected, 1e-6
     )
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_long_data_is_read_in_tiles(order):
+    rng, n = np.random.default_rng(0), 600_000
+    x, group = np.array(rng.normal(size=(n, 8)), order=order), rng.integers(0, 50, n)
+    d = x[:, 1] + x[:, 6] + rng.normal(size=n)
+    data = pd.DataFrame(x, copy=False).add_prefix("x").assign(d=d, group=group)
+    data["y"] = (d + x[:, 1] + np.sin(group) + rng.normal(size=n)) * np.where(group == 7, np.nan, 1)
+    fit = hdmpy.pdslasso("y ~ . | group", data, treatment="d", safeguard=False)
+    within = (data - data.groupby("group").transform("mean")).dropna(subset="y")
+    expected = np.linalg.lstsq(within[["x1", "x6", "d"]], within["y"])[0]
+    assert_allclose(fit.regression.params, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("as_matrix", [False, True])

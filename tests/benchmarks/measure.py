@@ -1,0 +1,66 @@
+"""Timing, memory, and peers that run in other processes."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+
+HERE = Path(__file__).parent
+
+
+def seconds(*jobs, budget=2.0):
+    """Each job's median time. They take turns, so that a busy moment harms all alike."""
+    times, start = [], time.perf_counter()
+    while len(times) < 3 or (time.perf_counter() - start < budget and len(times) < 100):
+        times.append([])
+        for job in jobs:
+            begun, calls = time.perf_counter(), 0
+            while not calls or time.perf_counter() - begun < 0.02:
+                job()
+                calls += 1
+            times[-1].append((time.perf_counter() - begun) / calls)
+    return np.median(times, axis=0)
+
+
+def peak_bytes(job):
+    """The most memory that the job allocates at once."""
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def header(title, *cells):
+    print(f"\n{title}\n")
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def pypi_hdmpy(x, y, d):
+    """The estimate and time of the other hdmpy, if PYPI_HDMPY_PYTHON names its interpreter."""
+    python = os.environ.get("PYPI_HDMPY_PYTHON")
+    if not python:
+        return np.nan, np.nan
+    with tempfile.TemporaryDirectory() as folder:
+        np.savez(Path(folder, "data.npz"), x=x, y=y, d=d)
+        output = subprocess.check_output([python, HERE / "other_hdmpy.py"], cwd=folder)
+    return json.loads(output.splitlines()[-1])
+
+
+def glmnet(x, y, lambdas, folds):
+    """glmnet's least error, and its times: to cross-validate tightly, by default, and for one path."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, values in {"x": x.T, "y": y, "lambda": lambdas, "fold": folds + 1}.items():
+            np.asarray(values, dtype=float).tofile(Path(folder, name))
+        output = subprocess.check_output(["Rscript", HERE / "glmnet.R"], cwd=folder)
+    return [float(word) for word in output.split()]

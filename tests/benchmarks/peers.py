@@ -1,0 +1,101 @@
+"""hdmpy's public calls beside its peers' fastest, after checking that the answers agree."""
+
+from functools import partial
+
+import numpy as np
+import statspai
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LassoCV, lasso_path
+from sklearn.model_selection import PredefinedSplit
+from threadpoolctl import threadpool_limits
+
+import hdmpy
+from tests.benchmarks import designs
+from tests.benchmarks.measure import glmnet, header, peak_bytes, pypi_hdmpy, row, seconds
+
+SHAPES = [(100, 200), (300, 1000), (1000, 5000), (5000, 500), (50_000, 200), (200_000, 500)]
+CV_SHAPES = [(97, 8, 0.5), (1000, 100, 0.5), (10_000, 300, 0.95), (100_000, 100, 0.5)]
+CV_SHAPES += [(90, 595, 0.9), (300, 1000, 0.5)]
+
+
+def geometric_mean(ratios):
+    row("Geometric mean", "", *(f"{r:.1f}×" for r in np.exp(np.log(ratios).mean(axis=0))))
+
+
+def pdslasso():
+    columns = "n × p", "Peer (s)", "`safeguard=False`", "Defaults", "Cost in X′y", "Memory"
+    header("`pdslasso` against the faster of statspai and PyPI's hdmpy", *columns)
+    ratios = []
+    for n, p in SHAPES:
+        x, d, y = designs.confounded(n, p)
+        guarded = partial(hdmpy.pdslasso, "y ~ .", designs.frame(y=y, d=d, x=x), treatment="d")
+        plain = partial(guarded, safeguard=False)
+        peer = partial(statspai.rlasso_effect, x, y, d, method="double selection")
+        assert_allclose(plain().params["d"], peer().alpha, 1e-6)
+        ours, default, theirs, product = seconds(plain, guarded, peer, partial(np.matmul, y, x))
+        if n * p <= 10**7 and p <= 1000:
+            estimate, other = pypi_hdmpy(x, y, d)
+            assert not abs(estimate - peer().alpha) > 1e-6
+            theirs = np.fmin(theirs, other)
+        ratios.append([theirs / ours, theirs / default])
+        costs = [f"{ours / product:.0f}", f"{peak_bytes(plain) / x.nbytes:.2f}×"] * (n >= 50_000)
+        row(f"{n:,} × {p:,}", f"{theirs:.3g}", *(f"{r:.1f}×" for r in ratios[-1]), *costs)
+    geometric_mean(ratios)
+
+
+def rlasso():
+    header("`rlasso` against statspai", "n × p", "Peer (s)", "Speed-up")
+    ratios = []
+    for n, p in SHAPES:
+        x, y, _ = designs.confounded(n, p)
+        ours = partial(hdmpy.rlasso, "y ~ .", designs.frame(y=y, x=x))
+        peer = partial(statspai.rlasso, x, y)
+        assert ours().selected == [f"x{j}" for j in np.flatnonzero(peer().index)]
+        mine, theirs = seconds(ours, peer)
+        ratios.append([theirs / mine])
+        row(f"{n:,} × {p:,}", f"{theirs:.3g}", f"{theirs / mine:.1f}×")
+    geometric_mean(ratios)
+
+
+def ivlasso():
+    header("`ivlasso` against statspai", "n × p", "Peer (s)", "`safeguard=False`", "Defaults")
+    ratios = []
+    for n, p in SHAPES:
+        x, z, d, y = designs.instrumented(n, p)
+        formula = f"y ~ . + [d ~ {' + '.join(f'z{j}' for j in range(p // 2))}]"
+        guarded = partial(hdmpy.ivlasso, formula, designs.frame(y=y, d=d, x=x, z=z))
+        plain = partial(guarded, safeguard=False, method="partialling_out")
+        peer = partial(statspai.rlasso_iv, y, d, z, x)
+        assert_allclose(plain().params["d"], np.ravel(peer().coef)[0], 1e-6)
+        ours, default, theirs = seconds(plain, guarded, peer)
+        ratios.append([theirs / ours, theirs / default])
+        row(f"{n:,} × {p:,}", f"{theirs:.3g}", *(f"{r:.1f}×" for r in ratios[-1]))
+    geometric_mean(ratios)
+
+
+@threadpool_limits.wrap(1)
+def cvlasso():
+    columns = "scikit-learn", "glmnet, tight", "glmnet, default"
+    columns += "Path: scikit-learn", "Path: glmnet, tight"
+    header("`cvlasso` and `lasso_path`, one thread", "n × p (ρ)", "Ours (s)", *columns)
+    for n, p, rho in CV_SHAPES:
+        x, y, _ = designs.confounded(n, p, rho)
+        data = designs.frame(y=y, x=x)
+        ours, path = (partial(f, "y ~ .", data) for f in (hdmpy.cvlasso, hdmpy.lasso_path))
+        fit = ours()
+        alphas, folds = fit.errors["lambda"].to_numpy() / (2 * n), fit.folds.to_numpy()
+        ready = np.asfortranarray((x - x.mean(axis=0)) / x.std(axis=0))
+        peer = partial(LassoCV(alphas=alphas, cv=PredefinedSplit(folds)).fit, ready, y)
+        peer_path = partial(lasso_path, ready, y - y.mean(), alphas=alphas)
+        error, tight, loose, tight_path = glmnet(x, y, alphas, folds)
+        # glmnet weighs folds by their size, and scikit-learn scales once for all folds.
+        assert_allclose([error, peer().mse_path_.mean(axis=1).min()], fit.errors["mse"].min(), 0.02)
+        mine, theirs, my_path, their_path = seconds(ours, peer, path, peer_path)
+        ratios = [
+            theirs / mine,
+            tight / mine,
+            loose / mine,
+            their_path / my_path,
+            tight_path / my_path,
+        ]
+        row(f"{n:,} × {p:,} ({rho})", f"{mine:.3g}", *(f"{ratio:.1f}×" for ratio in ratios))

@@ -1,0 +1,78 @@
+"""Jobs that are measured against a yardstick other than a peer's Lasso."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pyfixest
+from formulaic import model_matrix
+from numpy.testing import assert_allclose
+
+import hdmpy
+from hdmpy.formula.design import build
+from hdmpy.formula.model import Model
+from tests.benchmarks import designs
+from tests.benchmarks.measure import header, peak_bytes, row, seconds
+
+
+def total(prefix, count):
+    return " + ".join(f"{prefix}{j}" for j in range(count))
+
+
+def against(job, ours, yardstick, name, more=""):
+    mine, theirs = seconds(ours, yardstick)
+    row(job, f"{mine:.3g}", f"{mine / theirs:.2f} × {name}{more}")
+
+
+def scale():
+    header("Other jobs", "Job", "Ours (s)", "Cost")
+    rng = np.random.default_rng(1)
+
+    x, _, y = designs.confounded(5000, 500)
+    data = designs.frame(y=y, d=0.7 * x[:, :50] + rng.standard_normal((5000, 50)), x=x)
+    for selection in ("joint", "separate"):
+        for safeguard in (False, True):
+            fit = partial(hdmpy.pdslasso, f"y ~ {total('x', 500)}", data, safeguard=safeguard)
+            fifty = partial(fit, treatment=total("d", 50), selection=selection)
+            job = f"Fifty treatments, {selection}, `safeguard={safeguard}`"
+            against(job, fifty, partial(fit, treatment="d0"), "one treatment")
+
+    data, cells = designs.census(), "C(state):C(year)"
+    fit = partial(hdmpy.ivlasso, f"wage ~ {cells} + [school ~ (q2 + q3 + q4):{cells}]", data)
+    terms = f"0 + {cells} + (q2 + q3 + q4):{cells}"
+    matrix = partial(model_matrix, terms, data, output="sparse", ensure_full_rank=False)
+    assert abs(fit().params["school"] - 0.08) < 3 * fit().bse["school"]
+    job = "Census IV: 330,000 rows, 1,530 instruments, 510 controls"
+    against(job, fit, matrix, "formulaic's sparse matrix", f"; {peak_bytes(fit) / 1e9:.2f} GB")
+
+    x, d, y = designs.confounded(10**6, 100)
+    data = designs.frame(
+        y=y, d=d, x=x, a=rng.integers(0, 50_000, 10**6), b=rng.integers(0, 20, 10**6)
+    )
+    formula = f"y ~ d + {total('x', 100)} | a + b"
+    fit = partial(hdmpy.pdslasso, formula, data, treatment="d", cluster="a")
+    plain = partial(pyfixest.feols, formula, data, vcov={"CRV1": "a"})
+    assert_allclose(fit().params["d"], plain().coef()["d"], atol=1e-3)
+    against("A million rows, 100 candidates, two effects, clustered", fit, plain, "pyfixest's OLS")
+
+    for p in (2000, 20_000):
+        x, y, _ = designs.confounded(500, p)
+        data = designs.frame(y=y, x=x)
+        for sign, formula in ((".", "y ~ ."), ("+", f"y ~ {total('x', p)}")):
+            read, whole = seconds(
+                partial(build, Model(formula), data, None), partial(hdmpy.rlasso, formula, data)
+            )
+            row(
+                f"Reading {p:,} columns by `{sign}`",
+                f"{read:.3g}",
+                f"{read / (whole - read):.2f} × the fit",
+            )
+
+    def importing(names):
+        return partial(subprocess.run, [sys.executable, "-c", f"import {names}"], check=True)
+
+    ours, base = seconds(
+        importing("hdmpy"), importing("pandas, scipy.linalg, formulaic"), budget=15
+    )
+    row("`import hdmpy`", f"{ours:.3g}", f"{ours / base:.2f} × pandas, scipy.linalg and formulaic")
