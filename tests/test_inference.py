@@ -266,6 +266,12 @@ def test_average_effects_with_weights_and_clusters():
         )
 
 
+def test_average_effects_by_double_selection():
+    fit = CALLS["telasso"](simulate(), method="double_selection")
+    kept = CALLS["telasso"](simulate(), "1", keep=fit.selected_controls)
+    assert_allclose(fit.tidy(), kept.tidy())
+
+
 def test_poor_overlap_is_reported():
     data = simulate(1000).assign(b=lambda d: (5 * d.x0 + rng(0).logistic(size=1000) > 0) * 1)
     with pytest.warns(hdmpy.HdmWarning, match="Overlap is poor"):

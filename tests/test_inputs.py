@@ -506,6 +506,12 @@ def test_an_instrument_that_copies_a_control_identifies_nothing(data, options):
     assert not fit.identified and "not identified" in str(fit)
 
 
+def test_an_instrument_made_from_the_endogenous_variable(data):
+    with pytest.raises(ValueError, match="d:x0 are made from an endogenous"):
+        hdmpy.ivlasso("y ~ x0 + [d ~ z0 + d:x0]", data)
+    assert hdmpy.ivlasso("y ~ x0 + [d ~ z0 + lag(d)]", data).nobs == 299
+
+
 def test_other_programs_syntax(data):
     for function in (hdmpy.ivlasso, hdmpy.pdslasso):
         with pytest.raises(ValueError, match=r'ivlasso\("y ~ x0 \+ \[d ~ z0\]", data\)'):
@@ -522,7 +528,7 @@ def test_other_programs_syntax(data):
 
 def test_a_matrix_too_large_for_memory_is_refused_before_it_is_built():
     wide = np.broadcast_to(np.arange(100_000.0)[:, None], (100_000, 700))
-    with pytest.raises(ValueError, match=r"490,001 columns on 100,000 rows, or 392\.0 GB"):
+    with pytest.raises(ValueError, match=r"490,000 columns on 100,000 rows, or 392\.0 GB"):
         hdmpy.rlasso("y ~ A:B", {"y": wide[:, 0], "A": wide, "B": wide})
 
 

@@ -117,6 +117,12 @@ def test_integer_weights_are_repeated_rows(name, effects, data):
     assert regressors(again)[1].params.to_dict() == approx(whole.params.to_dict())
 
 
+def test_included_candidates_are_penalised_but_refitted(data):
+    plain, fit = CALLS["rlasso"](data), CALLS["rlasso"](data, include="x9")
+    assert fit.selected == plain.selected and fit.lasso_params["x9"] == 0
+    assert_allclose(fit.params, smf.ols(f"y ~ {' + '.join(fit.selected)} + x9", data).fit().params)
+
+
 def test_probability_weights_imply_robust_loadings(data):
     options = {"weights": "w", "penalty": hdmpy.Penalty.stata()}
     robust = CALLS["rlasso"](data, weights="w", penalty=hdmpy.Penalty.stata(loadings="robust"))

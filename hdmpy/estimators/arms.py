@@ -62,7 +62,7 @@ class Arms:
             raise ValueError(f"Each value of {self.names[-1]!r} needs at least {LEAST_ARM} rows.")
 
     def _predict(self, coefficients: Array) -> Array:
-        return fitted(self.design.sample, coefficients[:, None])[:, 0] / self.design.sample.root
+        return fitted(self.design.sample, coefficients)[:, 0] / self.design.sample.root
 
     def _logit(
         self, work: Workspace, outcome: Array, step: str, included: Index
@@ -78,7 +78,9 @@ class Arms:
                 with explained(self.design, chosen, f"{self.names[-1]} (there is no overlap)"):
                     raise
         return selection, expit(
-            self._predict(slopes(sample, sample.root * index, selection, True, included))
+            self._predict(
+                slopes(sample, (sample.root * index)[:, None], [selection], True, included)
+            )
         )
 
     def fit(self, work: Workspace, rows: Index, included: Index) -> Fits:
@@ -95,7 +97,9 @@ class Arms:
             response, treated = design.response[here], self.treated[here]
             (lasso,) = plan.plug_in(design)(part, response[:, None], np.ones((work.size, 1), bool))
             steps[f"{design.roles.outcome} ({self.names[-1]} = {arm})"] = lasso
-            coefficients.append(slopes(part.sample, response, lasso, plan.post, included))
+            coefficients.append(
+                slopes(part.sample, response[:, None], [lasso], plan.post, included)
+            )
             takeup.append(np.full(len(self.treated), treated[0]))
             if treated.min() < treated.max():
                 with explained(design, NOTHING, self.names[0]):
@@ -106,7 +110,7 @@ class Arms:
                 work, self.assigned[rows], "propensity", included
             )
         predictions = np.column_stack([*map(self._predict, coefficients), *takeup, propensity])
-        return Fits(steps, np.array(coefficients), predictions)
+        return Fits(steps, np.hstack(coefficients).T, predictions)
 
     def estimate(self, work: Workspace, fits: Fits, included: Index) -> tuple[Effect, Array]:
         """The effect and the propensities behind it."""

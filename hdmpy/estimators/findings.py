@@ -86,7 +86,7 @@ class Findings:
     steps : each Lasso, by name.
     controls, instruments : the candidates that were selected or included.
     published : the estimate that the safeguard replaced, if it did.
-    added : the controls that the safeguard added.
+    added, added_instruments : the controls and instruments that the safeguard added.
     reason : the safeguard's verdict in words.
     lines : further labelled lines for the summary.
     """
@@ -100,6 +100,7 @@ class Findings:
     instruments: Index = field(default_factory=NOTHING.copy)
     published: Effect | None = None
     added: Index = field(default_factory=NOTHING.copy)
+    added_instruments: Index = field(default_factory=NOTHING.copy)
     reason: str = "off"
     first_stages: list[FirstStage] = field(default_factory=list)
     overidentification: Test | None = None

@@ -28,7 +28,9 @@ def _rows(design: Design, plan: Plan, findings: Findings, alpha: float) -> pd.Da
     estimates = Estimates(names, effect.coef, effect.cov, effect.df_resid, findings.use_t(plan))
     rows = estimates.tidy(alpha).drop(columns=["statistic", "p_value"])
     rows["controls"] = len(findings.controls) + len(findings.added)
-    return rows.assign(instruments=len(findings.instruments)) if len(design.endogenous) else rows
+    if len(design.endogenous):
+        rows["instruments"] = len(findings.instruments) + len(findings.added_instruments)
+    return rows
 
 
 def compare(

@@ -40,24 +40,26 @@ class Variables:
         """One instrument for each target: exogenous treatments are their own."""
         return np.hstack([instruments, self.regressors[:, self.count :]])
 
-    def _on_controls(self, work: Workspace, responses: Array) -> list[Selection]:
-        allowed = np.arange(work.size) < len(self.design.controls)
-        return self.plan.rule(self.design)(
-            work, responses, np.tile(allowed, (responses.shape[1], 1)).T
-        )
+    def _allowed(self, work: Workspace, on_controls: int, on_all: int = 0) -> Array:
+        controls = np.arange(work.size) < len(self.design.controls)
+        return np.column_stack([controls] * on_controls + [np.ones_like(controls)] * on_all)
 
     def select(self, work: Workspace, rows: Index | slice = slice(None)) -> dict[str, Selection]:
         """Each variable's Lasso on the controls, then each endogenous one's on all candidates."""
-        design, values = self.design, self.values[rows]
+        design, rule = self.design, self.plan.rule(self.design)
+        values, endogenous = self.values[rows], self.endogenous[rows]
         names = [str(design.roles.outcome), *design.label(self.ids)]
-        lassos = dict(zip(names, self._on_controls(work, values), strict=True))
-        everything = np.ones((work.size, self.count), dtype=bool)
-        first = self.plan.rule(design)(
-            work.keeping(self.unpenalised), self.endogenous[rows], everything
-        )
-        return lassos | {
-            f"{name} (first stage)": s for name, s in zip(names[1:], first, strict=False)
-        }
+        if len(self.unpenalised):
+            found = rule(work, values, self._allowed(work, len(names)))
+            found += rule(
+                work.keeping(self.unpenalised), endogenous, self._allowed(work, 0, self.count)
+            )
+        else:
+            found = rule(
+                work, np.hstack([values, endogenous]), self._allowed(work, len(names), self.count)
+            )
+        names += [f"{name} (first stage)" for name in design.label(design.endogenous)]
+        return dict(zip(names, found, strict=True))
 
     def _slopes(self, work: Workspace, lassos: dict[str, Selection], rows: Index | slice) -> Array:
         """What to subtract from the outcome, the targets and the instruments.
@@ -67,25 +69,20 @@ class Variables:
         """
         design, sample, post, count = self.design, work.sample, self.plan.post, self.count
         controls, steps = without(design.included, design.instruments), list(lassos.values())
-        pairs = zip(self.values[rows].T, steps, strict=False)
-        fits = np.column_stack([slopes(sample, *pair, post, controls) for pair in pairs])
+        fits = slopes(sample, self.values[rows], steps[:-count], post, controls)
         if not self.combine_instruments:
             if len(self.ids) > len(self.targets):
                 return fits
             return np.hstack([fits, np.zeros((len(fits), len(design.kept_instruments)))])
         wider = sample.keeping(self.unpenalised)
-        pairs = zip(self.endogenous[rows].T, steps[-count:], strict=True)
-        first = np.column_stack([slopes(wider, *pair, post, design.included) for pair in pairs])
+        first = slopes(wider, self.endogenous[rows], steps[-count:], post, design.included)
         predicted = fitted(sample, first)
-        seconds = self._on_controls(work, predicted)
+        seconds = self.plan.rule(design)(work, predicted, self._allowed(work, count))
         lassos |= {
             f"{n} (fitted)": s
             for n, s in zip(design.label(design.endogenous), seconds, strict=True)
         }
-        pairs = zip(predicted.T, seconds, strict=True)
-        fits[:, 1 : 1 + count] = np.column_stack(
-            [slopes(sample, *p, post, controls) for p in pairs]
-        )
+        fits[:, 1 : 1 + count] = slopes(sample, predicted, seconds, post, controls)
         return np.hstack([fits[:, : 1 + len(self.targets)], fits[:, 1 : 1 + count] - first])
 
     @cached_property

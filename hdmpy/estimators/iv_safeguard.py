@@ -60,6 +60,7 @@ def _guard_instruments(findings: Findings, selected: Stages, work: Workspace) ->
     if np.isnan(effect.coef).any():
         return selected
     findings.added = without(everything.controls, selected.controls)
+    findings.added_instruments = without(everything.instruments, selected.instruments)
     findings.switch(
         effect,
         "Unbiased jackknife IV (UJIVE), chosen by the safeguard",

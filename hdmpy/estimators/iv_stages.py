@@ -16,7 +16,7 @@ from hdmpy.inference.instruments import (
     overidentification,
 )
 from hdmpy.inference.many_instruments import Jackknife, k_class
-from hdmpy.inference.regression import Regression, first_stage_fit, regress, with_targets
+from hdmpy.inference.regression import COLLINEAR, Regression, first_stage_fit, regress, with_targets
 from hdmpy.inference.sup_score import SupScore
 from hdmpy.matrix.span import Span
 from hdmpy.messages import counted
@@ -46,14 +46,15 @@ class Stages:
         with_targets(self.included, variables.regressors, variables.targets)
         self.exogenous = sample.widen(self.included, design.treatments)
         self.whole = sample.widen(self.exogenous, instruments)
+        unexplained = self.whole.residual(variables.endogenous)
         self.instruments = instruments[np.isin(instruments, self.whole.ids)]
         self.left_out: Jackknife | None = None
-        for k in range(variables.count):  # An instrument that copies it would make this OLS.
+        self.first_stage_fit = variables.endogenous - unexplained
+        for k in np.flatnonzero(
+            squares(unexplained) <= COLLINEAR**2 * squares(variables.endogenous)
+        ):
+            # An instrument copies this variable, which would make the estimate OLS.
             with_targets(self.whole, variables.endogenous[:, [k]], design.endogenous[[k]])
-
-    @cached_property
-    def first_stage_fit(self) -> Array:
-        return self.variables.endogenous - self.whole.residual(self.variables.endogenous)
 
     @cached_property
     def identified(self) -> bool:

@@ -1,6 +1,6 @@
 """Partialling out, on the whole sample or by cross-fitting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,16 +18,18 @@ from hdmpy.selection.workspace import Selection, Workspace
 
 
 def slopes(
-    sample: Sample, response: Array, selection: Selection, post: bool, included: Index
+    sample: Sample, responses: Array, lassos: Sequence[Selection], post: bool, included: Index
 ) -> Array:
-    """One Lasso's fit as coefficients on all of the design's columns."""
-    coefficients = np.zeros(len(sample.source.is_sparse))
-    if post:
-        span = sample.widen(sample.span, union(selection.chosen, included))
-    else:
-        span, coefficients[selection.chosen] = sample.span, selection.coefficients
-        response = response - sample.combine(selection.chosen, selection.coefficients)
-    coefficients[span.ids] = span.fit(response)[0][span.positions(span.ids)]
+    """Each response's fit as a column of coefficients on all of the design's columns."""
+    coefficients = np.zeros((len(sample.source.is_sparse), len(lassos)))
+    for response, lasso, column in zip(responses.T, lassos, coefficients.T, strict=True):
+        known = lasso.refitted if post else lasso.coefficients
+        if known is None or (post and len(included)):
+            span = sample.widen(sample.span, union(lasso.chosen, included))
+        else:
+            span, column[lasso.chosen] = sample.span, known
+            response = response - sample.combine(lasso.chosen, known)
+        column[span.ids] = span.fit(response)[0][span.positions(span.ids)]
     return coefficients
 
 

@@ -182,7 +182,7 @@ def _path_result(
         "size": (coef != 0).sum(axis=1),
         "df": degrees,
         "l1_norm": np.abs(slopes).sum(axis=1),
-        "rsquared": 1 - rss / squares(describe.variation(design)),
+        "rsquared": np.round(1 - rss / squares(describe.variation(design)), 14) + 0.0,
         **criteria(rss, degrees, nobs, count, xi),
     }
     origin = Origin.of(design, fit=partial(_chosen_fit, shape))

@@ -72,8 +72,6 @@ def pdslasso(
         ``"y ~ candidates | fixed effects"``. The treatments may be repeated in it.
     treatment : str or list of str
         The target terms. Categoricals and interactions are allowed.
-    include : str or list of str, optional
-        Candidates that stay penalised but always enter the final regression.
     penalty : Penalty or {"cv", "aic", "aicc", "bic", "ebic", "gcv"}, optional
         The plug-in rule's settings, or another way to choose λ as a robustness check. A logit
         also takes a dict of penalties for its "outcome" and "treatment" steps.
@@ -94,7 +92,7 @@ def pdslasso(
         Cross-fitting's folds, and the random splits over which it takes the median.
     data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, sqrt, seed
         As in `rlasso`.
-    bandwidth, kernel, time, panel
+    include, bandwidth, kernel, time, panel
         As in `rlasso`.
 
     Returns
@@ -176,19 +174,19 @@ def _one_set(
         return Effect.of(regress(outcome, span, covariance, treatments, targets))
 
     def learn(fold: Workspace, rows: Index) -> Array:
-        found = plan.rule(design)(fold, variables[rows], np.tile(allowed, (len(lassos), 1)).T)
-        pairs = zip(variables[rows].T, found, strict=True)
-        return np.column_stack([slopes(fold.sample, *pair, plan.post, included) for pair in pairs])
+        masks = np.tile(allowed, (len(lassos), 1)).T
+        found = plan.rule(design)(fold, variables[rows], masks)
+        return slopes(fold.sample, variables[rows], found, plan.post, included)
 
     partialling = Partialling(design, covariance, targets, variables)
     if plan.method == "double_selection":
         effect = least_squares(span)
-    elif with_targets(span, treatments, targets) and work and plan.method == "cross_fit":
-        effect = partialling.cross_fit(work, plan, learn)
     else:
-        pairs = zip(variables.T, lassos, strict=True)
-        fits = [slopes(sample, *pair, plan.post, included) for pair in pairs]
-        effect = partialling.in_sample(np.column_stack(fits))
+        with_targets(span, treatments, targets)  # Refuses a control that copies a treatment.
+        if work and plan.method == "cross_fit":
+            effect = partialling.cross_fit(work, plan, learn)
+        else:
+            effect = partialling.in_sample(slopes(sample, variables, lassos, plan.post, included))
 
     steps = dict(zip([str(design.roles.outcome), *design.label(targets)], lassos, strict=True))
     findings = Findings(TITLES[plan.method], targets, effect, covariance, steps, controls)

@@ -56,7 +56,8 @@ def run(
     published = targets(findings.published or effect)
     stages = dict(zip(names, findings.first_stages, strict=False))
     selected = len(findings.controls) + len(without(findings.instruments, design.kept_instruments))
-    lines, notes = _lines(design, findings, published), _notes(design, findings)
+    selected += len(findings.added) + len(findings.added_instruments)
+    lines, notes = _lines(design, findings, published), _notes(findings)
     return EffectResult(
         names,
         effect.coef,
@@ -73,7 +74,11 @@ def run(
         {name: design.label(step.chosen) for name, step in findings.steps.items()},
         dict(zip(names, regressions, strict=False)),
         Safeguard(
-            findings.published is not None, findings.reason, published, design.label(findings.added)
+            findings.published is not None,
+            findings.reason,
+            published,
+            design.label(findings.added),
+            design.label(findings.added_instruments),
         ),
         findings.identified,
         {name: whole(stage.regression) for name, stage in stages.items()},
@@ -169,25 +174,10 @@ def _lines(design: Design, findings: Findings, published: Estimates) -> list[tup
     return lines
 
 
-def _notes(design: Design, findings: Findings) -> list[str]:
+def _notes(findings: Findings) -> list[str]:
     notes = [*findings.notes, *describe.iteration_notes(findings.steps)]
     if any(regression.repaired for regression in findings.effect.regressions):
         notes.append("The usual variance was negative, so a conservative one is reported.")
-    factors, roles = design.factors, design.roles
-    single = [term[0] for term in roles.treatments | roles.endogenous if len(term) == 1]
-    own = {name for factor in single for name in factors.variables(factor)}
-    mixed = [
-        ":".join(term)
-        for term in design.columns.other_terms
-        if tuple(sorted(term)) in roles.controls
-        and any(own.intersection(factors.variables(f)) for f in term)
-    ]
-    if mixed:
-        notes.append(
-            f"The candidates {listing(mixed, 3)} are made from a target, so its coefficient is not "
-            "an average effect. Name them in treatment=, or leave them out."
-        )
-        warn(notes[-1])
     return notes
 
 

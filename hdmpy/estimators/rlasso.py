@@ -23,6 +23,7 @@ def rlasso(
     data: Any,
     *,
     keep: Fragment = None,
+    include: Fragment = None,
     cluster: Fragment = None,
     weights: str | None = None,
     weight_type: str = "analytic",
@@ -51,6 +52,8 @@ def rlasso(
         A pandas or polars DataFrame, or names mapped to vectors and dense or sparse matrices.
     keep : str or list of str, optional
         Terms that are never penalised.
+    include : str or list of str, optional
+        Candidates that stay penalised but always enter the final regression.
     cluster : str or list of str, optional
         One or two columns. They act on the loadings and on the covariance.
     weights : str, optional

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares
+from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, union
 from hdmpy.formula.design import Design
 from hdmpy.inference.regression import effects_of, logit, regress
 from hdmpy.inference.sup_score import SupScoreTest, critical_value
@@ -36,12 +36,15 @@ def single_result(
     findings: Sequence[tuple[str, str]] = (),
 ) -> LassoResult:
     """Complete the shrunk slopes with the unpenalised terms, refit, and label both."""
-    sample, chosen, binary = design.sample, selection.chosen, selection.index is not None
+    sample, binary = design.sample, selection.index is not None
+    chosen = union(selection.chosen, design.included)
+    slopes = np.zeros(len(chosen))
+    slopes[chosen.searchsorted(selection.chosen)] = selection.coefficients
     unpenalised = sample.widen(sample.span, free)
     ids = np.concatenate([unpenalised.ids, chosen])
     target = design.response if selection.index is None else sample.root * selection.index
-    rest, residual = unpenalised.fit(target - sample.combine(chosen, selection.coefficients))
-    shrunk = np.concatenate([rest[unpenalised.positions(unpenalised.ids)], selection.coefficients])
+    rest, residual = unpenalised.fit(target - sample.combine(chosen, slopes))
+    shrunk = np.concatenate([rest[unpenalised.positions(unpenalised.ids)], slopes])
     if selection.index is not None:
         residual = design.response - sample.root * expit(selection.index)
     coef, cov, effects = shrunk, None, effects_of(unpenalised, rest)
@@ -70,7 +73,11 @@ def single_result(
     fit = f"lambda = {selection.lambda_:.5g}, sigma = {sigma:.4g}, "
     fit += f"R-squared = {equation.rsquared:.3f}"
     notes = [NAIVE] * post + describe.iteration_notes({design.roles.outcome: selection})
-    lines = [("Selected", f"{len(chosen):,} of {len(design.controls):,}"), ("Fit", fit), *findings]
+    lines = [
+        ("Selected", f"{len(selection.chosen):,} of {len(design.controls):,}"),
+        ("Fit", fit),
+        *findings,
+    ]
     return LassoResult(
         design.label(ids),
         coef,
@@ -82,7 +89,7 @@ def single_result(
             design, title, covariance if post else None, len(chosen), penalty, lines, notes
         ),
         equation,
-        design.label(chosen),
+        design.label(selection.chosen),
         selection.lambda_,
         sigma,
         selection.n_iter,

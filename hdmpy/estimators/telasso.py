@@ -44,7 +44,7 @@ def telasso(
     missing: str = "drop",
     penalty: PenaltyChoice = None,
     post: bool = True,
-    method: Literal["partialling_out", "cross_fit"] = "partialling_out",
+    method: Literal["partialling_out", "double_selection", "cross_fit"] = "partialling_out",
     trim: float = 0.01,
     safeguard: bool = True,
     folds: int = 5,
@@ -69,8 +69,9 @@ def telasso(
     estimand : {"ate", "atet", "late", "latet"}
     penalty : Penalty or dict, optional
         One for all steps, or one each for "outcome", "treatment" (take-up) and "propensity".
-    method : {"partialling_out", "cross_fit"}
-        Fit on all rows, or predict each row from Lassos that did not see it.
+    method : {"partialling_out", "double_selection", "cross_fit"}
+        Refit each model on its own selection; or on all that any Lasso selected; or predict each
+        row from Lassos that did not see it.
     trim : float
         Propensities are clipped to [trim, 1 − trim]. No row is dropped.
     include, safeguard, folds, repeats
@@ -97,7 +98,7 @@ def telasso(
     >>> fit.overlap.clipped
     0
     """
-    check_choice("method", method, ("partialling_out", "cross_fit"))
+    check_choice("method", method, ("partialling_out", "double_selection", "cross_fit"))
     plan = pick(Plan, locals(), family="logit")
     if treatment is None:
         raise ValueError('telasso needs the binary treatment, as in treatment="d".')
@@ -122,6 +123,8 @@ def average_effect(design: Design, plan: Plan) -> Findings:
     controls = union(design.included, *(step.chosen for step in fits.steps.values()))
     span = sample.widen(sample.span, controls)
     with_targets(span, arms.weighted[:, -1:], design.treatments[-1:])
+    if plan.method == "double_selection":
+        fits = arms.fit(work, np.arange(sample.nobs), controls)
     effect, propensity = arms.estimate(work, fits, design.included)
 
     estimand = ("l" + plan.estimand.removeprefix("l")) if arms.local else plan.estimand

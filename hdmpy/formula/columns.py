@@ -52,13 +52,15 @@ class Columns:
         table = self._factors.table
         plain = table.plain - {name for name, _ in self._factors.memory.levels} - {INTERCEPT}
 
-        def kind(term: Term) -> tuple[bool, bool]:
-            return len(term) == 1 and type(term[0]) is str and term[
-                0
-            ] in plain, term in self.reduced
-
-        for (bare, _), group in groupby(self.terms, kind):
-            run = list(group)
+        # Runs also break between roles, which usually lie apart in the data.
+        reduced = self.reduced
+        kinds = [
+            len(t) == 1 and t[0] in plain and type(t[0]) is str and 1 + (t in reduced)
+            for t in self.terms
+        ]
+        start = 0
+        for bare, group in groupby(kinds):
+            run = list(self.terms[start : (start := start + len(list(group)))])
             if bare and len(run) > 3:
                 names = [term[0] for term in run]
                 positions = np.fromiter(map(table.position.__getitem__, names), np.intp, len(names))
@@ -124,11 +126,16 @@ class Columns:
             value = self._factors[factor]
             reduced = factor in self.reduced.get(term, ())
             parts.append(value.encode(reduced) if isinstance(value, Levels) else value)
-        check_width(prod(len(part.labels) for part in parts), self._factors.nobs)
+        width, dense = (
+            prod(len(p.labels) for p in parts),
+            all(isinstance(p.values, list) for p in parts),
+        )
+        check_width(width, self._factors.nobs)
+        check_memory(width * dense, self._factors.nobs)
         # The first factor changes fastest, as in formulaic.
         labels = [":".join(names[::-1]) for names in product(*(p.labels for p in parts[::-1]))]
         labels = [f"`{INTERCEPT}`"] if labels == [INTERCEPT] else labels
-        if all(isinstance(part.values, list) for part in parts):
+        if dense:
             return labels, Products(list(product(*(part.values for part in parts[::-1]))))
         matrices = [
             np.column_stack(p.values) if isinstance(p.values, list) else p.values for p in parts

@@ -10,20 +10,19 @@ import pandas as pd
 
 from hdmpy.arrays import NOTHING, Array, Index
 from hdmpy.formula.columns import Columns
-from hdmpy.formula.expressions import Code, compiled
 from hdmpy.formula.factors import Factors, Memory
-from hdmpy.formula.mask import complete, find_gaps, indicator
+from hdmpy.formula.mask import fix_sample
 from hdmpy.formula.model import Model
 from hdmpy.formula.periods import periods
 from hdmpy.formula.prediction import Grouping, Predictor, grouping
-from hdmpy.formula.roles import Roles, assign
+from hdmpy.formula.roles import Roles, assign, check_overlaps
 from hdmpy.formula.syntax import Parts, from_hdm, parse
 from hdmpy.formula.table import Table
-from hdmpy.formula.terms import Term, key, label
+from hdmpy.formula.terms import key, label
 from hdmpy.inference.covariance import Covariance
 from hdmpy.matrix.errors import Errors, autocorrelated, clustered, independent
 from hdmpy.matrix.sample import Sample
-from hdmpy.messages import counted, listing, warn
+from hdmpy.messages import counted
 from hdmpy.selection.folds import canonical_order
 from hdmpy.selection.workspace import Workspace
 
@@ -126,21 +125,10 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
         parts, factors, model.treatment, model.keep, model.include, model.cluster, keywords
     )
 
-    groups = [
-        list(terms.values())
-        for terms in (
-            roles.controls,
-            roles.instruments,
-            roles.treatments,
-            roles.endogenous,
-            roles.kept_instruments,
-            roles.kept,
-        )
-    ]
-    groups.append([()] * roles.intercept)
+    groups = [list(terms.values()) for terms in roles.regressors]
     columns = Columns([term for terms in groups for term in terms], roles.reduced(), factors)
-    _check_outcome_is_no_regressor(roles, factors, columns)
-    lost, indicators, notes = _fix_sample(model, roles, factors, columns, groups)
+    notes = check_overlaps(roles, factors, columns.other_terms)
+    lost, indicators = fix_sample(model, roles, factors, columns, groups, notes)
     if indicators:
         columns.insert(len(groups[0]), indicators)
         groups[0] += indicators
@@ -185,82 +173,6 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
         errors_text,
         notes,
     )
-
-
-def _check_outcome_is_no_regressor(roles: Roles, factors: Factors, columns: Columns) -> None:
-    variables = factors.variables(roles.outcome)
-    guilty: list[Term] = [(roles.outcome,)] * ((roles.outcome,) in columns.terms)
-    if len(variables) == 1 and variables[0] not in factors.table.matrices:
-        guilty += [
-            term
-            for term in columns.other_terms
-            for factor in term
-            if variables[0] in factors.variables(factor)
-            and not (isinstance(factor, Code) and compiled(factor).looks_back)
-        ]
-        looks_back = isinstance(roles.outcome, Code) and compiled(roles.outcome).looks_back
-        guilty += [(variables[0],)] * (not looks_back and (variables[0],) in columns.terms)
-    if guilty:
-        terms = listing([label(term) for term in dict.fromkeys(guilty)])
-        raise ValueError(f"The outcome {roles.outcome!r} is among the regressors: remove {terms}.")
-
-
-def _fix_sample(
-    model: Model, roles: Roles, factors: Factors, columns: Columns, groups: list[list[Term]]
-) -> tuple[dict[str, int], list[Term], list[str]]:
-    """Set the rows to use. Returns the rows lost by column, the gap indicators, and notes."""
-    table = factors.table
-    essential = [(roles.outcome, *roles.columns.values()), *roles.effects, *roles.clusters]
-    gaps = find_gaps(factors, [*essential, *columns.other_terms], columns)
-    optional = {}
-    if gaps:
-        needed = [*essential, *(term for terms in groups[1:] for term in terms)]
-        names = {
-            name
-            for term in needed
-            for factor in term
-            for name in [factor, *factors.variables(factor)]
-        }
-        optional = {k: gap for k, gap in gaps.items() if gap[0] not in names and gap[0] in table}
-    present = complete((gap for k, gap in gaps.items() if k not in optional), table.nobs)
-    lost = {label: int(gap[2].sum()) for label, gap in gaps.items()}
-
-    if "weights" in roles.columns and present.any():
-        weights = Factors(table, factors.memory, {})
-        weights.rows = rows = np.flatnonzero(present)
-        values = weights.vector(roles.columns["weights"], "weight")
-        if (values < 0).any():
-            negative = counted(int((values < 0).sum()), "row")
-            raise ValueError(
-                f"The weights {roles.columns['weights']!r} are negative in {negative}."
-            )
-        if not values.all():
-            lost["zero weight"] = int((values == 0).sum())
-            present[rows[values == 0]] = False
-
-    indicators, notes = [], []
-    if model.missing == "indicator":
-        factors.memory.filled = {gap[0] for gap in optional.values()}
-        indicators = [
-            indicator(k, *gap[:2]) for k, gap in optional.items() if gap[2][present].any()
-        ]
-        lost = {label: count for label, count in lost.items() if label not in optional}
-    elif optional:
-        usable = present.sum()
-        present &= complete(optional.values(), table.nobs)
-        if 0 < present.sum() < 0.9 * usable:
-            worst = listing(sorted(optional, key=lost.__getitem__, reverse=True), 3)
-            notes.append(
-                f"Gaps in candidate controls ({worst}) cost {usable - present.sum():,} of "
-                f'{usable:,} rows. missing="indicator" keeps those rows.'
-            )
-            warn(notes[-1])
-    if present.sum() < 2:
-        worst = listing([f"{k} ({lost[k]:,})" for k in sorted(lost, key=lost.__getitem__)[::-1]])
-        found = "only one complete row" if present.any() else "no complete rows"
-        raise ValueError(f"The data has {found}." + f" Rows missing: {worst}." * bool(lost))
-    factors.rows = None if present.all() else np.flatnonzero(present)
-    return lost, indicators, notes
 
 
 def _check_effects(parts: Parts, absorbed: list[tuple[Grouping, Index]]) -> None:

@@ -121,6 +121,10 @@ def compiled(text: str) -> Expression:
     return Expression(code, renamer.values, renamer.labels, renamer.functions, renamer.looks_back)
 
 
+def looks_back(factor: str) -> bool:
+    return isinstance(factor, Code) and compiled(factor).looks_back
+
+
 class _Renamer(ast.NodeTransformer):
     def __init__(self, quoted: dict[str, str]) -> None:
         self.quoted = quoted

@@ -1,7 +1,7 @@
 """The factors of terms, evaluated on the sample."""
 
 import importlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -13,8 +13,9 @@ from formulaic.utils.cast import as_columns
 from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse
-from hdmpy.formula.expressions import Categorical, Code, compiled, lookup
+from hdmpy.formula.expressions import Categorical, Code, compiled, looks_back, lookup
 from hdmpy.formula.table import Table, as_numbers, check_categories
+from hdmpy.formula.terms import Term, label
 from hdmpy.messages import counted, listing
 
 
@@ -136,6 +137,14 @@ class Factors:
             if name in self._caller and value is self._caller[name] and value is not np:
                 self.memory.context[name] = value
         return columns
+
+    def reading(self, terms: Iterable[Term], names: set[str]) -> list[str]:
+        """The labels of the terms that read any of these columns on their own row."""
+        return [
+            label(term)
+            for term in terms
+            if any(names.intersection(self.variables(f)) and not looks_back(f) for f in term)
+        ]
 
     def lag_gaps(self, factor: Code) -> Array:
         """The rows on which a lag has no value."""

@@ -10,11 +10,11 @@ from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse, blocks
 
-TILE = 2**21  # Numbers read from the user's data at once.
+SHORT = 1000  # Up to this many rows, copying a column costs less than asking pandas for a view.
 
 
 class Grid:
-    """Columns of the user's own DataFrame or array, read in tiles and never copied whole.
+    """Columns of the user's own DataFrame or array, read through views.
 
     Attributes
     ----------
@@ -23,54 +23,71 @@ class Grid:
     """
 
     def __init__(self, source: Any, positions: Index) -> None:
-        if isinstance(source, pd.DataFrame) and len(source) * len(positions) <= TILE // 4:
-            source = source.iloc[:, _run(positions)].to_numpy(dtype=float)
-            positions = np.arange(len(positions))
-        self._source, self._positions = source, positions
+        self._source: Array | list[Array] = source
+        self._positions = positions
+        if isinstance(source, pd.DataFrame):
+            stretch = source.iloc[:, positions.min() : positions.max() + 1]
+            top = stretch.iloc[:1]
+            if np.may_share_memory(top.to_numpy(), top.to_numpy()):  # It is one array inside.
+                self._source, self._positions = stretch.to_numpy(), positions - positions.min()
+            else:
+                self._source, self._positions = (
+                    _columns(source, positions),
+                    np.arange(len(positions)),
+                )
         self.rows: Index | None = None
         self.fill = False
 
-    def _tiles(self, chosen: Index) -> Iterator[tuple[slice, slice, Array]]:
-        source, nobs = self._source, len(self._source)
-        # Picking scattered columns copies them, so long ones are read singly, as views.
-        singly = nobs > 2**15 and not isinstance(_run(self._positions[chosen]), slice)
-        for columns in blocks(len(chosen), nobs, 0 if singly else TILE, 1 if singly else 64):
-            positions = _run(self._positions[chosen[columns]])
-            for rows in blocks(nobs, columns.stop - columns.start, TILE):
-                if isinstance(source, pd.DataFrame):
-                    yield rows, columns, source.iloc[rows, positions].to_numpy(dtype=float)
-                else:
-                    yield rows, columns, np.asarray(source[rows, positions], dtype=float)
+    def _stretches(self, chosen: Index) -> Iterator[tuple[slice, Array]]:
+        """The chosen columns, a few at a time; long ones are never copied."""
+        source, positions = self._source, self._positions[chosen]
+        if isinstance(source, list):
+            for k, position in enumerate(positions.tolist()):
+                yield slice(k, k + 1), source[position][:, None]
+        elif isinstance(_run(positions), slice):
+            yield slice(0, len(chosen)), source[:, _run(positions)]
+        else:
+            for part in blocks(len(chosen), len(source)):
+                yield part, source[:, _run(positions[part])]
 
     @cached_property
     def sums(self) -> Array:
         """Each column's sum, which is finite only if all of its values are."""
-        sums = np.zeros(len(self._positions))
+        sums = np.empty(len(self._positions))
         with np.errstate(all="ignore"):
-            for _, columns, tile in self._tiles(np.arange(len(sums))):
-                sums[columns] += np.ones(len(tile)) @ tile
+            for part, values in self._stretches(np.arange(len(sums))):
+                quick = values.dtype == float and values.shape[1] > 1
+                sums[part] = np.ones(len(values)) @ values if quick else values.sum(0, float)
         return sums
 
     def column(self, k: int) -> Array:
         """One column on every row, as it stands."""
-        return np.concatenate([tile[:, 0] for _, _, tile in self._tiles(np.array([k]))])
+        return next(self._stretches(np.array([k])))[1][:, 0].astype(float)
 
     def write(self, out: Array, chosen: Index, rows: Index | None) -> None:
         if self.rows is not None:
             rows = self.rows if rows is None else self.rows[rows]
-        for stretch, columns, tile in self._tiles(chosen):
-            if rows is not None:
-                first, last = rows.searchsorted([stretch.start, stretch.stop])
-                tile, stretch = tile[rows[first:last] - stretch.start], slice(first, last)
-            target = out[stretch, columns]
-            # Row-major data is turned over in strips that stay in the cache.
-            strips = (
-                blocks(len(tile), 1, 512) if tile.strides[0] > tile.strides[1] else [slice(None)]
-            )
-            for strip in strips:
-                target[strip] = tile[strip]
+        for part, values in self._stretches(chosen):
+            target = out[:, part]
+            if values.strides[0] > values.strides[1] and values.shape[1] > 1:
+                for strip in blocks(
+                    len(out), values.shape[1], least=64
+                ):  # Turned over in the cache.
+                    target[strip] = values[strip if rows is None else rows[strip]]
+            else:
+                for some in blocks(values.shape[1], len(out)):
+                    target[:, some] = (
+                        values[:, some] if rows is None else values.T[some].take(rows, 1).T
+                    )
             if self.fill:
-                target[np.isnan(target)] = 0
+                for column in target.T:
+                    column[np.isnan(column)] = 0
+
+
+def _columns(frame: pd.DataFrame, positions: Index) -> Array | list[Array]:
+    if len(frame) <= SHORT:
+        return frame.iloc[:, _run(positions)].to_numpy(dtype=float)
+    return [frame.iloc[:, position].to_numpy() for position in positions.tolist()]
 
 
 def _run(positions: Index) -> Index | slice:

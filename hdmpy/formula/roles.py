@@ -7,11 +7,11 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from hdmpy.formula.expressions import Code, compiled
+from hdmpy.formula.expressions import Code, compiled, looks_back
 from hdmpy.formula.factors import Factors
 from hdmpy.formula.syntax import Parts
 from hdmpy.formula.terms import Expander, Term, Terms, key, label
-from hdmpy.messages import listing
+from hdmpy.messages import listing, warn
 
 Fragment: TypeAlias = str | Sequence[str] | None
 
@@ -37,6 +37,12 @@ class Roles:
     effects: list[Term]
     clusters: list[Term]
     columns: dict[str, str]
+
+    @property
+    def regressors(self) -> list[Terms]:
+        """The terms that make columns, in the order in which those are numbered."""
+        unpenalised = [self.treatments, self.endogenous, self.kept_instruments, self.kept]
+        return [self.controls, self.instruments, *unpenalised, {(): ()} if self.intercept else {}]
 
     def reduced(self) -> dict[Term, frozenset[str]]:
         """For unpenalised terms, the factors whose base level another term already covers.
@@ -158,6 +164,45 @@ def assign(
         list(clusters.values()),
         named,
     )
+
+
+def check_overlaps(roles: Roles, factors: Factors, compound: list[Term]) -> list[str]:
+    """Refuse or point out terms that are made from the outcome or a target. Returns notes.
+
+    `compound` holds at least the terms that are not plain columns.
+    """
+    read = [] if looks_back(roles.outcome) else factors.variables(roles.outcome)
+    own = set(read if len(read) == 1 and read[0] not in factors.table.matrices else [])
+    guilty = [
+        name
+        for name in {roles.outcome, *own}
+        if any((name,) in terms for terms in roles.regressors)
+    ]
+    if guilty := list(dict.fromkeys(guilty + factors.reading(compound, own))):
+        raise ValueError(
+            f"The outcome {roles.outcome!r} is among the regressors: remove {listing(guilty)}."
+        )
+
+    def made_from(targets: Terms, among: Terms) -> list[str]:
+        names = {term[0] for term in targets if len(term) == 1}
+        return (
+            factors.reading((term for term in compound if key(term) in among), names)
+            if names
+            else []
+        )
+
+    if invalid := made_from(roles.endogenous, roles.instruments | roles.kept_instruments):
+        raise ValueError(
+            f"The instruments {listing(invalid)} are made from an endogenous variable."
+        )
+    if mixed := made_from(roles.treatments | roles.endogenous, roles.controls):
+        note = (
+            f"The candidates {listing(mixed, 3)} are made from a target, so its coefficient is not "
+            "an average effect. Make them targets too, or leave them out."
+        )
+        warn(note)
+        return [note]
+    return []
 
 
 def _fragments(keyword: str, value: object, nobs: int) -> list[str]:

@@ -18,7 +18,7 @@ from formulaic.parser.algos.tokens_to_ast import tokens_to_ast
 from formulaic.parser.types import Token
 
 from hdmpy.formula.expressions import Code, normalise
-from hdmpy.formula.limits import check_width
+from hdmpy.formula.limits import check_memory, check_width
 from hdmpy.formula.syntax import is_bracketed, split
 
 Term = tuple[str, ...]  # Its factors: column names, or Code. The intercept has none.
@@ -60,7 +60,7 @@ class Expander:
         """The terms, lowest degree first. The intercept is among them unless it is removed."""
         self.dotted = False
         terms = self._sum(text, {(): ()})
-        return dict(sorted(terms.items(), key=lambda item: len(item[0])))
+        return {term: terms[term] for term in sorted(terms, key=len)}
 
     def _sum(self, text: str, terms: Terms) -> Terms:
         for sign, summand in split(text, "+-"):
@@ -141,8 +141,12 @@ class Expander:
             f"column of that name in backticks: `{token.token}`."
         )
 
+    def _check_size(self, count: int) -> None:
+        check_width(count, self.nobs)
+        check_memory(count, self.nobs)
+
     def _products(self, left: Terms, right: Terms) -> Terms:
-        check_width(len(left) * len(right), self.nobs)
+        self._check_size(len(left) * len(right))
         products: Terms = {}
         for first in left.values():
             for second in right.values():
@@ -157,7 +161,7 @@ class Expander:
         if len(base) == 1 and degree > 1:
             raise _no_power(" * ".join(*base.values()), degree)
         sizes = range(1, min(degree, len(base)) + 1)
-        check_width(sum(comb(len(base), size) for size in sizes), self.nobs)
+        self._check_size(sum(comb(len(base), size) for size in sizes))
         terms: Terms = {}
         for size in sizes:
             for chosen in combinations(base.values(), size):

@@ -10,6 +10,7 @@ from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, reciprocal, squa
 from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
 
 MOST_DIRECT = 3000  # Levels beyond the largest factor for which a dense factorisation pays.
+MOST_COLUMNS = 12_000
 
 
 def dummies(codes: Index, values: Array) -> Sparse:
@@ -38,6 +39,11 @@ class Absorber:
         levels = sum(other.shape[1] for other in others)
         self.direct = levels <= MOST_DIRECT
         extra = columns if self.direct and columns is not None else empty
+        if extra.shape[1] > MOST_COLUMNS:
+            raise ValueError(
+                f"A regression on {extra.shape[1]:,} dummies is past the limit of "
+                f"{MOST_COLUMNS:,}. Absorb them as fixed effects, after |."
+            )
         minor = sparse.hstack([*others, extra], format="csr")
 
         self._share = 1 / (self._major.T @ root)

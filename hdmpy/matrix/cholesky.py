@@ -9,6 +9,8 @@ from scipy.linalg import blas, lapack
 
 from hdmpy.arrays import NOTHING, Array, Index
 
+SMALL = 32  # LAPACK uses one thread up to this size.
+
 
 def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
     """The columns that earlier ones do not explain, and the lower factor of their Gram matrix.
@@ -17,12 +19,9 @@ def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
     would reorder the columns; halving keeps their order, so that the first duplicate wins.
     """
     size = len(gram)
-    try:
-        factor = np.linalg.cholesky(gram)
-        if factor.diagonal().min(initial=1) ** 2 > tolerance:
-            return np.arange(size), factor
-    except np.linalg.LinAlgError:
-        pass
+    factor = _cholesky(gram)
+    if factor is not None and (not size or factor.diagonal().min() ** 2 > tolerance):
+        return np.arange(size), factor
     if size <= 1 or gram.diagonal().max() <= tolerance:
         return NOTHING, np.empty((0, 0))
     half = size // 2
@@ -37,8 +36,18 @@ def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
     return np.concatenate([first, half + second]), factor
 
 
+def _cholesky(gram: Array) -> Array | None:
+    if 0 < len(gram) <= SMALL:
+        upper, failed = lapack.dpotrf(gram)
+        return None if failed else upper.T
+    try:
+        return np.linalg.cholesky(gram)
+    except np.linalg.LinAlgError:
+        return None
+
+
 def invert_lower(factor: Array) -> Array:
-    if len(factor) <= 32:
+    if len(factor) <= SMALL:
         return lapack.dtrtri(factor, lower=True)[0] if len(factor) else factor
     half, inverse = len(factor) // 2, np.zeros(factor.shape)
     inverse[:half, :half] = invert_lower(factor[:half, :half])

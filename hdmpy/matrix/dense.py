@@ -50,7 +50,7 @@ class DenseCandidates:
 
     def gram(self, chosen: Index) -> Array:
         nobs, width = self._values.shape
-        if self._pending:
+        if self._pending:  # The stored columns' products would cancel badly.
             parts = blocks(len(chosen), nobs, 2**21, least=16)
             return np.vstack([self.inner(self.columns(chosen[part])).T for part in parts])
         if len(chosen) == width:

@@ -31,14 +31,15 @@ class Safeguard:
         Why, or why not, in plain words.
     published : Estimates
         The published estimator's result, either way.
-    added_controls : list of str
-        The controls that it added to the selected ones.
+    added_controls, added_instruments : list of str
+        What it added to the selected ones.
     """
 
     triggered: bool
     reason: str
     published: Estimates
     added_controls: list[str]
+    added_instruments: list[str]
 
 
 @dataclass(frozen=True, eq=False)

@@ -163,7 +163,7 @@ class Penalised:
         if alpha == 0:
             live, values, vectors = self.spectrum
             return live, (moments[live] @ vectors / (values + levels[:, None])) @ vectors.T
-        if len(levels) > 5 and gram.size <= gram.nobs:  # Nearly all columns will enter.
+        if len(levels) > 5 and gram.size <= min(gram.nobs, 5000):  # Nearly all columns will enter.
             gram.fetch(np.arange(gram.size))
         default = not (objective.sqrt or objective.coordinate_descent)
         if default and alpha == 1 and len(levels) > 5:

@@ -111,7 +111,7 @@ def largest_scores(
         residual = np.full(len(residual), np.sqrt(np.mean(residual**2)))
     scale = reciprocal(noise)[:, None]
     scores = (
-        work.matrix.inner(work.matrix.span.residual(residual[:, None] * multipliers))
+        work.matrix.inner(residual[:, None] * multipliers)
         for multipliers in errors.multipliers(work.order(), draws, seed)
     )
     return np.concatenate([np.abs(scale * block).max(axis=0, initial=0) for block in scores])
@@ -190,6 +190,8 @@ class _Iteration:
             self.refit(chosen)
         elif self.result is None:
             self.fit = chosen, coef[chosen]
+        elif penalty.residuals == "post" and np.array_equal(self.result.chosen, self.fit[0]):
+            self.result = replace(self.result, refitted=work.slopes(*self.fit))
 
     def _ending(self) -> Selection | None:
         """The final selection, once it is known."""

@@ -20,6 +20,7 @@ class Selection:
     Attributes
     ----------
     chosen, coefficients : the selected columns and their shrunk slopes.
+    refitted : their least-squares slopes, if those came cheaply.
     restarted : whether the usual iteration collapsed into overfitting and was begun again.
     index : a logistic Lasso's log odds.
     """
@@ -34,6 +35,7 @@ class Selection:
     converged: bool = True
     restarted: bool = False
     index: Array | None = None
+    refitted: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,7 +58,7 @@ def pypi_hdmpy(x, y, d):
 
 
 def glmnet(x, y, lambdas, folds):
-    """glmnet's least error, and its times: to cross-validate tightly, by default, and for one path."""
+    """glmnet's least error, and its times to cross-validate tightly, by default, and for a path."""
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"x": x.T, "y": y, "lambda": lambdas, "fold": folds + 1}.items():
             np.asarray(values, dtype=float).tofile(Path(folder, name))
