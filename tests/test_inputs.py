@@ -297,6 +297,14 @@ def test_dot_is_every_column_without_a_role(data):
     ]
 
 
+@pytest.mark.parametrize("typo", ["A", "a.", "ａ"])
+@pytest.mark.parametrize("options", [{"x": "g"}, {"end": " | g"}, {"cluster": "g"}])
+def test_a_category_spelled_in_two_ways_is_pointed_out(data, typo, options):
+    data.loc[0, "g"] = typo
+    with pytest.warns(hdmpy.HdmWarning, match=f"{typo!r}"):
+        CALLS["pdslasso"](data, **options)
+
+
 def test_a_candidate_made_from_the_treatment_is_pointed_out(data):
     with pytest.warns(hdmpy.HdmWarning, match="d:x0"):
         CALLS["pdslasso"](data, "d*x0")

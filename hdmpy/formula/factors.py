@@ -14,8 +14,9 @@ from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse
 from hdmpy.formula.expressions import Categorical, Code, compiled, looks_back, lookup
-from hdmpy.formula.table import Table, as_numbers, check_categories
+from hdmpy.formula.table import Table
 from hdmpy.formula.terms import Term, label
+from hdmpy.formula.text import as_numbers, check_categories, check_spellings
 from hdmpy.messages import counted, listing
 
 
@@ -288,6 +289,7 @@ class Factors:
         if known is None:
             known = found if given is None else pd.Index([v for v in given if v in found])
             self.memory.levels[name, grouping] = known
+            check_spellings(name, known)
         if known is found:
             return Levels(name, codes, known)
         place = known.get_indexer(found)

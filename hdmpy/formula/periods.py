@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Index
-from hdmpy.formula.table import as_numbers
+from hdmpy.formula.text import as_numbers
 
 
 def periods(name: str, series: pd.Series) -> Index:

@@ -10,6 +10,7 @@ from formulaic import model_matrix
 from numpy.testing import assert_allclose
 
 import hdmpy
+from examples import census_instruments
 from hdmpy.formula.design import build
 from hdmpy.formula.model import Model
 from tests.benchmarks import designs
@@ -38,11 +39,11 @@ def scale():
             job = f"Fifty treatments, {selection}, `safeguard={safeguard}`"
             against(job, fifty, partial(fit, treatment="d0"), "one treatment")
 
-    data, cells = designs.census(), "C(state):C(year)"
+    data, cells = census_instruments.simulate(), "C(state):C(year)"
     fit = partial(hdmpy.ivlasso, f"wage ~ {cells} + [school ~ (q2 + q3 + q4):{cells}]", data)
     terms = f"0 + {cells} + (q2 + q3 + q4):{cells}"
     matrix = partial(model_matrix, terms, data, output="sparse", ensure_full_rank=False)
-    assert abs(fit().params["school"] - 0.08) < 3 * fit().bse["school"]
+    assert abs(fit().params["school"] - census_instruments.RETURN) < 3 * fit().bse["school"]
     job = "Census IV: 330,000 rows, 1,530 instruments, 510 controls"
     against(job, fit, matrix, "formulaic's sparse matrix", f"; {peak_bytes(fit) / 1e9:.2f} GB")
 

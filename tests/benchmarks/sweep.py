@@ -20,7 +20,7 @@ def simulate(n, p):
         "d": d,
         "X": x,
         "Z": z,
-        "close": designs.correlated(rng, n, p, 0.99) + 0.05 * x,
+        "close": designs.normal(rng, n, p, 0.99) + 0.05 * x,
         "rare": rng.random((n, p)) < 0.005,
         "P": x[:, : int(np.sqrt(2 * p))],
         "D": x[:, :10] + rng.standard_normal((n, 10)),
