@@ -120,6 +120,17 @@ def test_each_l1_ratio_has_a_grid_that_starts_empty(data):
     assert fit.errors.loc[fit.errors["mse"].idxmin(), "l1_ratio"] == fit.l1_ratio
 
 
+@pytest.mark.parametrize("scale", [1e-9, 1e9])
+def test_the_default_grid_suits_any_units_of_the_outcome(data, scale):
+    def error(data, ratio):
+        return hdmpy.cvlasso(FORMULA, data, l1_ratio=ratio).errors["mse"].min()
+
+    scaled = data.assign(y=data.y * scale)
+    for ratio in (0, 1):
+        assert error(scaled, ratio) / scale**2 == approx(error(data, ratio))
+    assert error(scaled, 0.5) / scale**2 < 1.01 * max(error(data, 0), error(data, 1))
+
+
 def test_orthogonal_columns_have_closed_forms():
     rng, n, lam = np.random.default_rng(0), 100, 60
     x = np.linalg.qr(np.c_[np.ones(n), rng.normal(size=(n, 5))])[0][:, 1:] * np.sqrt(n)

@@ -1,4 +1,4 @@
-"""The winners in Imbens, Rubin and Sacerdote's (2001) survey, beside `make_lottery`'s simulation."""
+"""The winners in Imbens, Rubin and Sacerdote's (2001) survey, beside the simulated ones."""
 
 import pandas as pd
 

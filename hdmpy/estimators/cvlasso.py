@@ -61,7 +61,7 @@ def cvlasso(
     seed : int
         For random folds.
     lam, n_lambdas, lambda_min_ratio
-        As in `lasso_path`.
+        As in `lasso_path`. For α < 1 the default grid goes on until the ridge term is negligible.
     formula, data, sqrt, adaptive, adaptive_power, penalty_weights, post
         As in `lasso`.
     keep, cluster, weights, cov_type, missing
@@ -99,7 +99,9 @@ def cvlasso(
     models = [
         Penalised(first.problem, replace(first.objective, l1_ratio=s.l1_ratio)) for s in shapes
     ]
-    grids = [(m.objective, levels_of(m, lam, n_lambdas, lambda_min_ratio)) for m in models]
+    grids = [
+        (m.objective, levels_of(m, lam, n_lambdas, lambda_min_ratio, wide=True)) for m in models
+    ]
     unpenalised = [(Objective(first.objective.weights, l1_ratio=0), np.zeros(1))] * ols
     errors = fold_errors(work, design.response, first.problem, grids + unpenalised, splits)
     if first.problem.total and not errors[0].any():

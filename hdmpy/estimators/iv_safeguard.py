@@ -35,7 +35,8 @@ def _guard_instruments(findings: Findings, selected: Stages, work: Workspace) ->
     sample, unselected = design.sample, len(without(design.instruments, selected.instruments))
     penalty = variables.plan.plug_in(design).penalty
     threshold = penalty.level(sample.nobs, work.size, sample.errors.units) ** 2 / (4 * sample.nobs)
-    strengths = [np.nan_to_num(stage.conditional_f) for stage in selected.first_stages]
+    # A robust F overstates instruments that touch few rows, so the classical one is a cap.
+    strengths = [min(np.nan_to_num(s.conditional_f), s.classical_f) for s in selected.first_stages]
     strength = min(strengths) / threshold if selected.identified else 0
     if not unselected or strength >= MARGINAL:
         return selected

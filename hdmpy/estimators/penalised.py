@@ -105,13 +105,15 @@ def _by_column(design: Design, keyword: str, given: ByTerm | None, default: floa
     return values
 
 
-def levels_of(model: Penalised, lam: Any, n_lambdas: int, lambda_min_ratio: float | None) -> Array:
+def levels_of(
+    model: Penalised, lam: Any, n_lambdas: int, lambda_min_ratio: float | None, wide: bool = False
+) -> Array:
     """The user's levels from the largest down, or the default grid."""
     if lam is None:
         check_count("n_lambdas", n_lambdas, 2)
         if lambda_min_ratio is not None:
             check_between("lambda_min_ratio", lambda_min_ratio, 0, 1)
-        return model.grid(n_lambdas, lambda_min_ratio)
+        return model.grid(n_lambdas, lambda_min_ratio, wide)
     levels = np.unique(np.asarray(lam, dtype=float))[::-1]
     if not (len(levels) and np.isfinite(levels).all() and levels[-1] >= 0):
         raise ValueError(f"lam must hold numbers that are zero or more, not {lam!r}.")

@@ -50,7 +50,7 @@ def check_categories(name: str, series: pd.Series, swept: bool) -> None:
     if counts[numeric].sum() > counts.sum() / 2 or numeric.mean() > 0.5:
         readable = pd.to_numeric(pd.Series(texts), errors="coerce").notna().to_numpy()
         raise ValueError(
-            f"{name!r} is text that looks like numbers, such as {texts[readable.argmin()]!r}. "
+            f"{name!r} is text that looks like numbers, such as {texts[(readable & numeric).argmin()]!r}. "
             "Convert it with pandas.to_numeric, or read it with na_values=, thousands= or "
             f"decimal=. If its values are categories, write C({name})."
         )

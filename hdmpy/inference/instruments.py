@@ -30,6 +30,7 @@ class FirstStage:
     regression: Regression
     f: Test
     conditional_f: float
+    classical_f: float
     partial_rsquared: float
 
 
@@ -77,7 +78,8 @@ def first_stages(
             conditional = wald(left) / (count - others.sum()) if count > others.sum() else 0
         test = Test(f, float(fdtrc(count, regression.df_resid, f)), count)
         share = float(squares(moved[:, k]) / squares(purged[:, k]))
-        stages.append(FirstStage(regression, test, float(conditional), share))
+        classical = share / (1 - share) * (len(column) - whole.rank) / count
+        stages.append(FirstStage(regression, test, float(conditional), classical, share))
     return stages
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy.special import expit
 
@@ -18,11 +20,14 @@ from hdmpy.selection.penalty import Penalty
 from hdmpy.selection.workspace import Selection
 
 FEW_CLUSTERS = 20
-MOST_NAMES = 40
+MOST_LETTERS = 300
 
 
 def names(design: Design, ids: Index) -> str:
-    return listing(design.label(ids), MOST_NAMES) or "none"
+    """As many of the names as fit in a few lines."""
+    labels = design.label(ids)
+    fitting = sum(length <= MOST_LETTERS for length in accumulate(len(name) + 2 for name in labels))
+    return listing(labels, max(fitting, 1)) or "none"
 
 
 def penalty_text(penalty: Penalty, design: Design, sqrt: bool) -> str:
@@ -64,10 +69,10 @@ def account(
     offered = counted(
         len(design.controls), "control" if design.roles.treatments or roles.endogenous else "term"
     )
-    offered += f", {counted(len(design.instruments), 'instrument')}" * bool(roles.endogenous)
+    offered += f", {counted(len(design.instruments), 'instrument')}" * bool(len(design.instruments))
     facts = [("Outcome", str(roles.outcome)), ("Rows", rows), ("Candidates", offered)]
-    if len(sample.kept):
-        facts.append(("Kept", names(design, sample.kept)))
+    if len(kept := np.concatenate([design.kept_instruments, sample.kept])):
+        facts.append(("Kept", names(design, kept)))
     if len(design.included):
         facts.append(("Included", names(design, design.included)))
     if design.groupings:

@@ -39,7 +39,7 @@ def number(value: float, digits: int = 4) -> str:
     if value != value:
         return "nan"
     plain = value == 0 or 10.0 ** -min(digits, 3) <= abs(value) < 1e6
-    decimals = digits if abs(value) < 1000 else 1
+    decimals = digits if abs(value) < 1000 else min(digits, 1)
     return f"{value:.{decimals}f}" if plain else f"{value:.{max(digits - 2, 1)}e}"
 
 

@@ -55,7 +55,7 @@ class Report(Summary):
         """LaTeX that needs the booktabs package."""
 
         def paragraphs(rows: markup.Rows) -> str:
-            lines = [" & ".join(map(markup.latex, row)) + r" \\" for row in rows]
+            lines = [r"\raggedright " + " & ".join(map(markup.latex, row)) + r" \\" for row in rows]
             opening = r"\begin{tabular}{p{0.2\linewidth}p{0.7\linewidth}}"
             return "\n".join([opening, *lines, r"\end{tabular}"])
 
@@ -86,10 +86,10 @@ def _labelled(rows: markup.Rows) -> list[str]:
             lines += textwrap.wrap(head, WIDTH)
             head = ""
         lines += textwrap.wrap(
-            text,
+            text.replace(" ** ", "\0**\0"),  # Keeps a power on one line.
             WIDTH,
             initial_indent=head.ljust(LABEL),
             subsequent_indent=" " * LABEL,
             break_on_hyphens=False,
         )
-    return lines
+    return [line.replace("\0", " ") for line in lines]

@@ -145,16 +145,25 @@ class Penalised:
     def spectrum(self) -> tuple[Index, Array, Array]:
         return self.problem.spectrum(self.ridge)
 
-    def grid(self, count: int, ratio: float | None) -> Array:
-        """Log-spaced levels down from the one at which the first column enters."""
-        problem = self.problem
+    def grid(self, count: int, ratio: float | None, wide: bool = False) -> Array:
+        """Log-spaced levels down from the one at which the first column enters, as in Stata.
+
+        That level is in the response's units, but a ridge penalty has none. So ridge starts
+        where it shrinks slopes 100 to 1,000 times, and a `wide` grid goes on until the ridge
+        term no longer matters.
+        """
+        problem, alpha, nobs = self.problem, self.objective.l1_ratio, self.problem.gram.nobs
         top = np.abs(problem.moments / self.thresholds).max(initial=0)
         if self.objective.sqrt and top:
             top /= 2 * np.sqrt(problem.total / problem.mass)
-        if ratio is None:
-            ratio = 1e-4 if problem.gram.nobs > np.isfinite(self.thresholds).sum() else 1e-2
-        top = (top or 1.0) / max(self.objective.l1_ratio, 1e-3)
-        return np.geomspace(top, top * ratio, count)
+        top = (top or 1.0) / max(alpha, 1e-3)
+        if alpha == 0:
+            top = 2000 * nobs if wide else np.clip(top, 200 * nobs, 2000 * nobs)
+        tall = nobs > np.isfinite(self.thresholds).sum()
+        bottom = top * (ratio or (1e-4 if tall else 1e-2))
+        if wide and alpha < 1 and ratio is None:
+            bottom = min(bottom, (0.02 if tall else 0.02 * nobs) / (1 - alpha))
+        return np.geomspace(top, bottom, count)
 
     def path(self, levels: Array) -> Path:
         """The solutions at descending levels."""
