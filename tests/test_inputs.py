@@ -283,6 +283,7 @@ def test_an_outcome_fitted_exactly(name, data):
     assert fit.rsquared == approx(1, abs=1e-6) and "Rows" in str(fit)
     if name == "rlasso":
         assert fit.params.to_dict() == approx({"Intercept": 1, "x3": 2, "x4": -1})
+        assert "fit y exactly" in " ".join(fit.notes)
     elif name != "cvlasso":
         assert fit.params["d"] == approx(0.5 * (name != "cross_fit"), abs=1e-9)
 
@@ -468,6 +469,7 @@ def test_an_identifier_swept_up_by_dot(data, values):
         (lambda d: {"y": d.g}, {}, "outcome 'y' must be numeric"),
         (lambda d: {"y": 1.0}, {}, "outcome 'y' is constant"),
         (lambda d: {"d": 0.1}, {}, "'d' is constant"),
+        (lambda d: {"d": "same"}, {}, "'d' is constant"),
         (lambda d: {"w": d.x0}, {"weights": "w"}, "weights 'w' are negative"),
         (lambda d: {"id": 1}, {"cluster": "id"}, "one cluster"),
         (lambda d: {"x7": 2 * d.d + 1}, {}, "'d' is a copy .* of x7,"),

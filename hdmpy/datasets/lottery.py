@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+import scipy
 
 from hdmpy.messages import check_count
 
@@ -65,7 +65,7 @@ def make_lottery(n: int = 2000, seed: int = 0) -> pd.DataFrame:
     offer = (rng.random(n) < odds).astype(int)
     ability = rng.normal(size=n)
     appeal = rng.uniform(0.1, 0.6, count)[lottery]
-    training = (ndtr(ability) > 0.8 - appeal * offer).astype(int)
+    training = (scipy.special.ndtr(ability) > 0.8 - appeal * offer).astype(int)
 
     untreated = (
         6.5 + 0.6 * past["earnings_1"] + 0.15 * past["earnings_2"] + 1.5 * male - 0.17 * (age - 30)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, union
 from hdmpy.estimators.binary import check_binary, explained
@@ -77,7 +77,7 @@ class Arms:
             if step == "propensity":
                 with explained(self.design, chosen, f"{self.names[-1]} (there is no overlap)"):
                     raise
-        return selection, expit(
+        return selection, scipy.special.expit(
             self._predict(
                 slopes(sample, (sample.root * index)[:, None], [selection], True, included)
             )

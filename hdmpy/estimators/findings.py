@@ -1,14 +1,16 @@
 """What an effect estimator found, still as arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array, Index, reciprocal
+from hdmpy.arrays import NOTHING, Array, Index, reciprocal, without
 from hdmpy.estimators.plan import Plan
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.instruments import FirstStage, Test
 from hdmpy.inference.regression import Regression
+from hdmpy.inference.safeguard import Verdict
 from hdmpy.inference.sup_score import SupScore
 from hdmpy.results.base import Equation
 from hdmpy.results.effect import Overlap
@@ -118,6 +120,13 @@ class Findings:
         """Student's law is for linear models and for clusters."""
         linear = plan.family == "gaussian"
         return self.covariance.small_sample and (linear or bool(self.covariance.clusters))
+
+    def follow(self, verdict: Verdict, refit: Callable[[], Effect]) -> None:
+        """Record the check of the controls, and refit with the added ones if it triggered."""
+        self.reason = verdict.reason(len(self.controls))
+        if verdict.triggered:
+            self.added = without(verdict.controls, self.controls)
+            self.switch(refit(), f"{self.title}, safeguarded", self.reason)
 
     def switch(self, effect: Effect, title: str, reason: str) -> None:
         """Let the safeguard's estimate replace the published one."""

@@ -87,11 +87,10 @@ def _guard_controls(findings: Findings, selected: Stages, work: Workspace) -> St
         variables.covariance,
     )
     if not verdict.triggered:
-        if findings.reason == "not triggered":
-            findings.reason = verdict.reason(len(selected.controls))
+        if findings.reason == "not triggered":  # Else it says why the instruments went unchecked.
+            findings.follow(verdict, selected.two_stage)
         return selected
     stages = Stages(variables, verdict.controls, selected.instruments)
-    findings.added = without(verdict.controls, selected.controls)
-    title = "Two-stage least squares with the safeguard's controls"
-    findings.switch(stages.two_stage(), title, verdict.reason(len(selected.controls)))
+    findings.title = "Post-Lasso two-stage least squares"
+    findings.follow(verdict, stages.two_stage)
     return stages

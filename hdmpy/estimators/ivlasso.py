@@ -109,8 +109,6 @@ def ivlasso(
     check_choice("method", method, TITLES)
     plan = pick(Plan, locals())
     design = build(pick(Model, locals(), instrumented=True), data, capture_context(1))
-    if not len(design.endogenous):
-        raise ValueError("The endogenous variable is constant on the rows used.")
     return run(iv_effect, design, plan, _benchmarks)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import NOTHING, Index, union, without
 from hdmpy.estimators.binary import explained
@@ -33,7 +33,7 @@ def logit_effect(design: Design, plan: Plan) -> Findings:
         index = logit_index(sample.widen(sample.span, first.chosen), outcome)
 
     # 2. A Lasso of each treatment, with rows weighted by that logit's variance.
-    spread = np.sqrt(expit(index) * expit(-index)).clip(1e-8)
+    spread = np.sqrt(scipy.special.expit(index) * scipy.special.expit(-index)).clip(1e-8)
     tilted = replace(sample, root=sample.root * spread)
     work = Workspace(tilted, tilted.candidates(count), lambda: design.order)
     rule, treatments = _rule(design, plan, "treatment", count), tilted.dense(targets)
@@ -48,19 +48,15 @@ def logit_effect(design: Design, plan: Plan) -> Findings:
     findings = Findings("Post-double-selection logit", targets, effect, covariance, steps, controls)
 
     if plan.safeguard:  # On the weighted regression that is one Newton step from step 1.
-        working = tilted.root * index + sample.root * (outcome - expit(index)) / spread
+        working = (
+            tilted.root * index + sample.root * (outcome - scipy.special.expit(index)) / spread
+        )
         most = int(min(outcome.sum(), (1 - outcome).sum())) // EVENTS_PER_CONTROL
         span, allowed = tilted.widen(tilted.span, controls), np.ones(count, bool)
         verdict = check_controls(
             rule, work, allowed, controls, span, working, treatments, treatments, covariance, most
         )
-        findings.reason = verdict.reason(len(controls))
-        if verdict.triggered:
-            findings.added = without(verdict.controls, controls)
-            effect = final_logit(design, verdict.controls, covariance)
-            findings.switch(
-                effect, "Double-selection logit with the safeguard's controls", findings.reason
-            )
+        findings.follow(verdict, lambda: final_logit(design, verdict.controls, covariance))
     return findings
 
 

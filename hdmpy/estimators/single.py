@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, union
 from hdmpy.formula.design import Design
@@ -46,7 +46,7 @@ def single_result(
     rest, residual = unpenalised.fit(target - sample.combine(chosen, slopes))
     shrunk = np.concatenate([rest[unpenalised.positions(unpenalised.ids)], slopes])
     if selection.index is not None:
-        residual = design.response - sample.root * expit(selection.index)
+        residual = design.response - sample.root * scipy.special.expit(selection.index)
     coef, cov, effects = shrunk, None, effects_of(unpenalised, rest)
     df_resid = sample.nobs - unpenalised.rank - len(chosen)
 

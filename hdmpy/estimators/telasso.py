@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 from formulaic.utils.context import capture_context
 
-from hdmpy.arrays import union, without
+from hdmpy.arrays import union
 from hdmpy.estimators.arms import Arms
 from hdmpy.estimators.binary import check_no_effects
 from hdmpy.estimators.findings import Findings
@@ -144,11 +144,9 @@ def average_effect(design: Design, plan: Plan) -> Findings:
             arms.covariance,
             most,
         )
-        findings.reason = verdict.reason(len(controls))
         if verdict.triggered:
             fits = arms.fit(work, np.arange(sample.nobs), verdict.controls)
             effect, propensity = arms.estimate(work, fits, verdict.controls)
-            findings.added = without(verdict.controls, controls)
-            findings.switch(effect, title, findings.reason)
+        findings.follow(verdict, lambda: effect)
     arms.describe(findings, fits, propensity)
     return findings

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse
-from hdmpy.formula.factors import Factors, Levels, Numbers, check_finite, matrix_labels
+from hdmpy.formula.encodings import Levels, Numbers
+from hdmpy.formula.factors import Factors, check_finite, matrix_labels
 from hdmpy.formula.limits import check_memory, check_width
 from hdmpy.formula.pieces import Grid, Products, Stored
 from hdmpy.formula.terms import Term

@@ -10,8 +10,9 @@ import pandas as pd
 
 from hdmpy.arrays import NOTHING, Array, Index
 from hdmpy.formula.columns import Columns
-from hdmpy.formula.factors import Factors, Memory
+from hdmpy.formula.factors import Factors
 from hdmpy.formula.mask import fix_sample
+from hdmpy.formula.memory import Memory
 from hdmpy.formula.model import Model
 from hdmpy.formula.periods import periods
 from hdmpy.formula.prediction import Grouping, Predictor, grouping
@@ -141,6 +142,10 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
     controls, instruments, treatments, endogenous, kept_instruments, kept, intercept = map(
         np.arange, bounds[:-1], bounds[1:]
     )
+    first = len(groups[0]) + len(groups[1])
+    for k, term in enumerate(groups[2] + groups[3], start=first):
+        if columns.starts[k] == columns.starts[k + 1]:
+            raise ValueError(f"{label(term)!r} is constant on the rows used.")
     included = [
         np.arange(columns.starts[k], columns.starts[k + 1])
         for k, term in enumerate(groups[0] + groups[1] if roles.included else [])

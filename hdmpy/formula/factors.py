@@ -1,98 +1,21 @@
 """The factors of terms, evaluated on the sample."""
 
-import importlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 from formulaic.utils.cast import as_columns
 from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.arrays import Array, Index
+from hdmpy.formula.encodings import Gap, Levels, Numbers
 from hdmpy.formula.expressions import Categorical, Code, compiled, looks_back, lookup
+from hdmpy.formula.memory import Memory
 from hdmpy.formula.table import Table
 from hdmpy.formula.terms import Term, label
 from hdmpy.formula.text import as_numbers, check_categories, check_spellings
 from hdmpy.messages import counted, listing
-
-
-class Gap(str):
-    """The factor that marks a column's missing rows; `column` is its place in a matrix."""
-
-    variable: str
-    column: int | None
-
-
-@dataclass(frozen=True, eq=False)
-class Numbers:
-    """A numeric factor: one vector for each label, or one sparse matrix."""
-
-    labels: list[str]
-    values: list[Array] | Sparse
-
-
-@dataclass(frozen=True, eq=False)
-class Levels:
-    """A categorical factor. The code -1 marks a gap."""
-
-    name: str
-    codes: Index
-    levels: pd.Index
-    contrasts: Any = None
-
-    def encode(self, reduced: bool) -> Numbers:
-        """Dummies for all levels, or contrasts that leave out the constant."""
-        present = self.codes >= 0
-        entries = (np.ones(present.sum()), self.codes[present], np.append(0, present.cumsum()))
-        dummies = sparse.csr_array(entries, (len(present), len(self.levels)))
-        if not reduced:
-            return Numbers([f"{self.name}[{_text(level)}]" for level in self.levels], dummies)
-        if self.contrasts is None:
-            return Numbers([f"{self.name}[T.{_text(v)}]" for v in self.levels[1:]], dummies[:, 1:])
-        contrasts = self.contrasts() if isinstance(self.contrasts, type) else self.contrasts
-        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
-        levels = self.levels.tolist()
-        coding = contrasts.get_coding_matrix(levels, reduced_rank=True)
-        form = contrasts.get_factor_format(levels, reduced_rank=True)
-        labels = [form.format(name=self.name, field=_text(column)) for column in coding.columns]
-        return Numbers(labels, dummies @ sparse.csr_array(coding.to_numpy(dtype=float)))
-
-
-def _text(level: object) -> str:
-    """A level's label, the same whether whole numbers are stored as integers or floats."""
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
-
-
-class Context(dict[str, Any]):
-    """The caller's functions and constants that a formula names. Modules pickle by name."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        modules = {k: v.__name__ for k, v in self.items() if isinstance(v, ModuleType)}
-        return _restore, ({k: v for k, v in self.items() if k not in modules}, modules)
-
-
-def _restore(objects: dict[str, Any], modules: dict[str, str]) -> Context:
-    return Context(objects | {k: importlib.import_module(v) for k, v in modules.items()})
-
-
-@dataclass(eq=False)
-class Memory:
-    """What fitting learned about each factor, so that prediction repeats it.
-
-    Attributes
-    ----------
-    filled : the variables whose gaps read as zero.
-    """
-
-    context: Context = field(default_factory=Context)
-    states: dict[str, dict] = field(default_factory=dict)
-    levels: dict[tuple[str, bool], pd.Index] = field(default_factory=dict)
-    filled: set[str] = field(default_factory=set)
-    fitted: bool = False
 
 
 class Factors:
@@ -155,7 +78,12 @@ class Factors:
 
     def __getitem__(self, factor: str) -> Numbers | Levels:
         if factor not in self._cache:
-            self._cache[factor] = self._evaluate(factor)
+            if isinstance(factor, Gap):
+                self._cache[factor] = self._gap(factor)
+            elif isinstance(factor, Code):
+                self._cache[factor] = self._expression(factor)
+            else:
+                self._cache[factor] = self._column(factor)
         return self._cache[factor]
 
     def vector(self, factor: str, role: str) -> Array:
@@ -180,41 +108,36 @@ class Factors:
     def groups(self, factor: str) -> Levels:
         return self._levels(factor, self.series(factor), grouping=True)
 
-    def _evaluate(self, factor: str) -> Numbers | Levels:
-        table, filled = self.table, self.memory.filled
-        if isinstance(factor, Gap):
-            if factor.column is None:
-                gaps = table.gaps(factor.variable)
-            else:
-                gaps = np.isnan(
-                    np.asarray(table.matrices[factor.variable], float)[:, factor.column]
-                )
-            return Numbers([str(factor)], [self._take(gaps, self.rows).astype(float)])
-        if not isinstance(factor, Code) and factor in table.matrices:
-            return self._numbers(
-                factor, self._take(table.matrices[factor], self.rows), factor in filled
-            )
-        if not isinstance(factor, Code):
-            if (factor, False) in self.memory.levels:
-                return self._levels(factor, self.series(factor))
-            values = self._take(table.values(factor), self.rows)
-            if isinstance(values, np.ndarray):
-                return self._numbers(factor, values, factor in filled)
-            check_categories(factor, values, factor in self.swept)
-            return self._levels(factor, values)
+    def _gap(self, factor: Gap) -> Numbers:
+        if factor.column is None:
+            gaps = self.table.gaps(factor.variable)
+        else:
+            matrix = np.asarray(self.table.matrices[factor.variable], dtype=float)
+            gaps = np.isnan(matrix[:, factor.column])
+        return Numbers([str(factor)], [self._take(gaps, self.rows).astype(float)])
 
+    def _column(self, name: str) -> Numbers | Levels:
+        table, fill = self.table, name in self.memory.filled
+        if name in table.matrices:
+            return self._numbers(name, self._take(table.matrices[name], self.rows), fill)
+        if (name, False) in self.memory.levels:
+            return self._levels(name, self.series(name))
+        values = self._take(table.values(name), self.rows)
+        if isinstance(values, np.ndarray):
+            return self._numbers(name, values, fill)
+        check_categories(name, values, name in self.swept)
+        return self._levels(name, values)
+
+    def _expression(self, factor: Code) -> Numbers | Levels:
+        """Where gaps are filled, it runs on the rows without any, and is zero on the others."""
         rows, whole = self.rows, np.ones(self.nobs, dtype=bool)
-        for name in filled.intersection(compiled(factor).names):
-            whole &= ~self._take(table.gaps(name), rows)
+        for name in self.memory.filled.intersection(compiled(factor).names):
+            whole &= ~self._take(self.table.gaps(name), rows)
         if not whole.all():
             rows = np.flatnonzero(whole) if rows is None else rows[whole]
         value = self._run(factor, rows)
         if not isinstance(value, Categorical) and np.ndim(value) == 1:
-            value = (
-                as_numbers(pd.Series(value))
-                if getattr(value, "dtype", 0) != np.float64
-                else np.asarray(value)
-            )
+            value = as_numbers(pd.Series(value))
             value = Categorical(value) if isinstance(value, pd.Series) else value
         if isinstance(value, Categorical):
             found = self._levels(factor, pd.Series(value.data), value.levels)

@@ -7,8 +7,9 @@ from scipy import sparse
 
 from hdmpy.arrays import Array
 from hdmpy.formula.columns import Columns
+from hdmpy.formula.encodings import Gap
 from hdmpy.formula.expressions import Code, looks_back
-from hdmpy.formula.factors import Factors, Gap, matrix_labels
+from hdmpy.formula.factors import Factors, matrix_labels
 from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term

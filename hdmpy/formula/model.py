@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from hdmpy.formula.factors import Context
+from hdmpy.formula.memory import Context
 from hdmpy.formula.roles import Fragment
 from hdmpy.inference.covariance import COV_TYPES
 from hdmpy.matrix.errors import KERNELS

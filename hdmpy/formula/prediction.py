@@ -9,8 +9,9 @@ import pandas as pd
 
 from hdmpy.arrays import Array, Index
 from hdmpy.formula.columns import Columns
-from hdmpy.formula.factors import Factors, Memory
+from hdmpy.formula.factors import Factors
 from hdmpy.formula.mask import complete, find_gaps
+from hdmpy.formula.memory import Memory
 from hdmpy.formula.table import Table
 from hdmpy.formula.terms import Term, label
 from hdmpy.matrix.errors import independent

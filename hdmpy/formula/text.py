@@ -49,8 +49,9 @@ def check_categories(name: str, series: pd.Series, swept: bool) -> None:
     numeric = np.array([bool(NUMBER_LIKE.fullmatch(text)) for text in texts])
     if counts[numeric].sum() > counts.sum() / 2 or numeric.mean() > 0.5:
         readable = pd.to_numeric(pd.Series(texts), errors="coerce").notna().to_numpy()
+        example = texts[(readable & numeric).argmin()]
         raise ValueError(
-            f"{name!r} is text that looks like numbers, such as {texts[(readable & numeric).argmin()]!r}. "
+            f"{name!r} is text that looks like numbers, such as {example!r}. "
             "Convert it with pandas.to_numeric, or read it with na_values=, thousands= or "
             f"decimal=. If its values are categories, write C({name})."
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
+import scipy
 
 from hdmpy.arrays import Array, Index, reciprocal, squares, without
 from hdmpy.inference.covariance import Covariance
@@ -76,7 +76,7 @@ def first_stages(
             slopes = np.linalg.lstsq(moved[:, others] / scale, purged[:, k])[0] / scale
             left = regress(column - endogenous[:, others] @ slopes, whole, covariance)
             conditional = wald(left) / (count - others.sum()) if count > others.sum() else 0
-        test = Test(f, float(fdtrc(count, regression.df_resid, f)), count)
+        test = Test(f, float(scipy.special.fdtrc(count, regression.df_resid, f)), count)
         share = float(squares(moved[:, k]) / squares(purged[:, k]))
         classical = share / (1 - share) * (len(column) - whole.rank) / count
         stages.append(FirstStage(regression, test, float(conditional), classical, share))
@@ -103,4 +103,4 @@ def overidentification(
     reduced = whitener @ slopes
     basis = np.linalg.qr(reduced[:, 1:])[0]
     statistic = float(squares(reduced[:, 0] - basis @ (reduced[:, 0] @ basis)))
-    return Test(statistic, float(chdtrc(spare, statistic)), spare)
+    return Test(statistic, float(scipy.special.chdtrc(spare, statistic)), spare)

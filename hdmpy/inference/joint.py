@@ -1,7 +1,7 @@
 """Inference on many targets at once (Belloni, Chernozhukov and Kato, 2015)."""
 
 import numpy as np
-from scipy.special import chdtri
+import scipy
 
 from hdmpy.arrays import Array, reciprocal
 
@@ -14,7 +14,7 @@ def null_statistics(cov: Array, df: float, draws: int, seed: int) -> Array:
     rng = np.random.default_rng(seed)
     normal = rng.standard_normal((draws, len(cov))) @ root * reciprocal(np.hypot.reduce(root))
     if np.isfinite(df):
-        normal /= np.sqrt(chdtri(df, rng.uniform(size=(draws, 1))) / df)
+        normal /= np.sqrt(scipy.special.chdtri(df, rng.uniform(size=(draws, 1))) / df)
     return np.abs(normal)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, dots, without
 from hdmpy.inference.covariance import Covariance
@@ -145,10 +145,10 @@ def logit(
     """
     span = with_targets(sample.widen(sample.span, controls), sample.dense(ids), ids)
     index = logit_index(span, outcome)
-    spread = np.sqrt(expit(index) * expit(-index)).clip(1e-150)
+    spread = np.sqrt(scipy.special.expit(index) * scipy.special.expit(-index)).clip(1e-150)
     tilted = replace(sample, root=sample.root * spread)
     span = with_targets(tilted.widen(tilted.span, controls), tilted.dense(ids), ids)
-    residual = sample.root * (outcome - expit(index))
+    residual = sample.root * (outcome - scipy.special.expit(index))
     if covariance.kind == "nonrobust":
         scaled = np.ones(len(outcome))
     else:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from hdmpy.arrays import Array, Index, reciprocal, squares, union
 from hdmpy.inference.covariance import Covariance
@@ -102,7 +102,7 @@ def check_controls(
     moves = np.abs([drift * reciprocal(spread(scores)), whole * reciprocal(spread(whole_scores))])
     error = spread(first.weights * first.residual)
     moves *= (farthest > MATERIAL * error) & (error > 1e-9 * np.abs(first.estimate))
-    bounds = -ndtri(np.array(LEVELS) / (2 * count))
+    bounds = -scipy.special.ndtri(np.array(LEVELS) / (2 * count))
     return Verdict(bool((bounds < moves.T).any()), controls, span, float(moves.max()), checked)
 
 

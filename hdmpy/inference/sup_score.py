@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from hdmpy.arrays import Array, reciprocal, squares
 from hdmpy.matrix.candidates import Candidates
@@ -42,7 +42,7 @@ class SupScoreTest:
 
 
 def critical_value(c: float, alpha: float, count: int) -> float:
-    return c * -float(ndtri(alpha / (2 * max(count, 1))))
+    return c * -float(scipy.special.ndtri(alpha / (2 * max(count, 1))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,7 @@ class SupScore:
         weights = np.append(1, -effects) * reciprocal(self.scale)
         noise = np.sqrt((self.variances @ weights @ weights).clip(0))
         statistic = float(np.abs(self.moments @ weights * reciprocal(noise)).max(initial=0))
-        pvalue = min(1.0, 2 * self.count * float(ndtr(-statistic / self.c)))
+        pvalue = min(1.0, 2 * self.count * float(scipy.special.ndtr(-statistic / self.c)))
         return SupScoreTest(statistic, critical_value(self.c, alpha, self.count), pvalue)
 
     def confidence_set(self, alpha: float) -> ConfidenceSet:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import Array, Index, squares
 from hdmpy.formula.design import Design
@@ -43,6 +43,10 @@ def iteration_notes(steps: Mapping[str, Selection]) -> list[str]:
     notes = []
     if cycling := [name for name, step in steps.items() if not step.converged]:
         notes.append(f"The selection did not settle for {listing(cycling)}; the last fit is used.")
+    if exact := [name for name, step in steps.items() if step.sigma == 0 and len(step.chosen)]:
+        notes.append(
+            f"The candidates fit {listing(exact)} exactly. Check that none is made from it."
+        )
     if restarted := [name for name, step in steps.items() if step.restarted]:
         notes.append(
             f"The usual iteration overfitted {listing(restarted)}, so it was begun again from a "
@@ -123,7 +127,7 @@ class Probability:
     log_odds: Callable[[Any], pd.Series]
 
     def __call__(self, data: Any) -> pd.Series:
-        return expit(self.log_odds(data))
+        return scipy.special.expit(self.log_odds(data))
 
 
 def variation(design: Design) -> Array:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+import scipy
 
 from hdmpy.arrays import Array
 from hdmpy.inference.joint import null_statistics, romano_wolf
@@ -61,7 +61,10 @@ class Estimates:
     def pvalues(self) -> pd.Series:
         """Two-sided p-values."""
         size = -np.abs(self.tvalues.to_numpy())
-        return self._series(2 * (stdtr(self.df_resid, size) if self.use_t else ndtr(size)))
+        return self._series(
+            2
+            * (scipy.special.stdtr(self.df_resid, size) if self.use_t else scipy.special.ndtr(size))
+        )
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
@@ -70,7 +73,13 @@ class Estimates:
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals of level 1 − alpha, with the bounds in columns 0 and 1."""
         check_between("alpha", alpha, 0, 1)
-        return self._band(-(stdtrit(self.df_resid, alpha / 2) if self.use_t else ndtri(alpha / 2)))
+        return self._band(
+            -(
+                scipy.special.stdtrit(self.df_resid, alpha / 2)
+                if self.use_t
+                else scipy.special.ndtri(alpha / 2)
+            )
+        )
 
     def _band(self, critical: float) -> pd.DataFrame:
         bounds = self._coef[:, None] + np.outer(self._errors, [-critical, critical])

@@ -1,7 +1,7 @@
 """The logistic Lasso with the plug-in penalty."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, union
 from hdmpy.matrix.errors import independent
@@ -27,7 +27,7 @@ def select_logit(rule: PlugIn, work: Workspace, outcome: Array, allowed: Array) 
     dependent = work.sample.errors.dependent
     while True:
         if dependent:
-            residual = root * (outcome - expit(fit.index))
+            residual = root * (outcome - scipy.special.expit(fit.index))
             noise = np.maximum(floor, rule.noise(work, residual[:, None])[:, 0])
         level = rule.level(work, residual, noise, allowed)
         fit.solve(np.where(allowed, level * noise / (2 * np.sqrt(len(root))), np.inf))
@@ -75,7 +75,7 @@ class _Fit:
     def solve(self, thresholds: Array) -> None:
         working, solved = self.coef.nonzero()[0], False
         while True:
-            residual = self._work.sample.root * (self._outcome - expit(self.index))
+            residual = self._work.sample.root * (self._outcome - scipy.special.expit(self.index))
             excess = np.abs(self._work.matrix.inner(residual[:, None])[:, 0]) - thresholds
             excess[working] = 0
             worst = (-excess).argsort(kind="stable")[: max(8, len(working))]

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from math import inf, log, sqrt
 from typing import Any, Literal
 
-from scipy.special import ndtri
+import scipy
 
 from hdmpy.messages import check_between, check_choice, check_count, check_flags
 
@@ -115,5 +115,9 @@ class Penalty:
         if self.lambda0 is not None:
             return self.lambda0
         tail = self.risk(units) / (2 * max(candidates, 1))
-        quantile = sqrt(-2 * log(tail)) if self.quantile == "log-bound" else -float(ndtri(tail))
+        quantile = (
+            sqrt(-2 * log(tail))
+            if self.quantile == "log-bound"
+            else -float(scipy.special.ndtri(tail))
+        )
         return 2 * self.c * sqrt(nobs) * quantile

@@ -1,7 +1,7 @@
 """Logistic regression, penalised or not, by Newton steps around the linear Lasso."""
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from hdmpy.arrays import Array, reciprocal
 from hdmpy.solver.gram import Gram
@@ -28,7 +28,7 @@ def solve_logit(
     coef, index = start, columns @ start
     loss = objective(index, coef)
     for _ in range(30):
-        miss = expit(sign * index)
+        miss = scipy.special.expit(sign * index)
         scaled = columns * np.sqrt(weights * miss * (1 - miss))[:, None]
         hessian = scaled.T @ scaled
         scale = reciprocal(np.sqrt(hessian.diagonal()))

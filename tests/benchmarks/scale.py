@@ -1,5 +1,6 @@
 """Jobs that are measured against a yardstick other than a peer's Lasso."""
 
+import compileall
 import subprocess
 import sys
 from functools import partial
@@ -69,6 +70,8 @@ def scale():
                 f"{read:.3g}",
                 f"{read / (whole - read):.2f} × the fit",
             )
+
+    compileall.compile_dir(hdmpy.__path__[0], quiet=1)  # As installing does.
 
     def importing(names):
         return partial(subprocess.run, [sys.executable, "-c", f"import {names}"], check=True)

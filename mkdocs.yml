@@ -1,0 +1,31 @@
+site_name: hdmpy
+theme: readthedocs
+strict: true
+markdown_extensions: [tables, fenced_code]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warnings: false}
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            inherited_members: true
+            separate_signature: true
+            filters: ["!^_"]
+nav:
+  - index.md
+  - choosing.md
+  - formulas.md
+  - results.md
+  - methods.md
+  - toolbox.md
+  - safeguards.md
+  - migrating.md
+  - benchmarks.md
+  - limits.md
+  - api.md
+  - architecture.md

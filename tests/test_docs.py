@@ -1,0 +1,40 @@
+"""The examples and the code in the docs run, and the README shows what the code prints."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+from matplotlib import pyplot
+
+ROOT = Path(__file__).parents[1]
+
+
+def files(*patterns):
+    paths = sorted(path for pattern in patterns for path in ROOT.glob(pattern))
+    return [
+        pytest.param(path, id=path.name, marks=[pytest.mark.public_data] * ('fetch("' in text))
+        for path in paths
+        if "import hdmpy" in (text := path.read_text(encoding="utf-8"))
+    ]
+
+
+def fenced(path, language):
+    return re.findall(rf"```{language}\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
+
+
+@pytest.mark.parametrize("path", files("examples/**/*.py"))
+def test_example(path, capsys):
+    runpy.run_path(str(path), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) > 3 and not re.search(r"\bnan\b", printed, re.IGNORECASE)
+
+
+@pytest.mark.parametrize("path", files("docs/*.md", "README.md"))
+def test_page(path, capsys):
+    scope = {}
+    exec("\n".join(fenced(path, "python")), scope)
+    pyplot.close("all")
+    assert "hdmpy" in scope
+    printed = capsys.readouterr().out
+    assert all(shown in printed for shown in fenced(path, "console"))
