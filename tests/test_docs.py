@@ -15,7 +15,7 @@ def files(*patterns):
     return [
         pytest.param(path, id=path.name, marks=[pytest.mark.public_data] * ('fetch("' in text))
         for path in paths
-        if "import hdmpy" in (text := path.read_text(encoding="utf-8"))
+        if "\nimport hdmpy" in (text := path.read_text(encoding="utf-8"))
     ]
 
 

@@ -274,7 +274,7 @@ def test_a_row_with_leverage_one(data):
     assert fit.regression.bse["single"] > 1
 
 
-@pytest.mark.parametrize("name", [*CORE, "cvlasso", "cross_fit"])
+@pytest.mark.parametrize("name", [*CORE, "cvlasso", "cross_fit", "ujive"])
 def test_an_outcome_fitted_exactly(name, data):
     exact = data.assign(
         y=1 + 2 * data.x3 - data.x4 + 0.5 * data.d * (name in ("pdslasso", "ivlasso"))
@@ -285,7 +285,7 @@ def test_an_outcome_fitted_exactly(name, data):
         assert fit.params.to_dict() == approx({"Intercept": 1, "x3": 2, "x4": -1})
         assert "fit y exactly" in " ".join(fit.notes)
     elif name != "cvlasso":
-        assert fit.params["d"] == approx(0.5 * (name != "cross_fit"), abs=1e-9)
+        assert fit.params["d"] == approx(0.5 * (name in ("pdslasso", "ivlasso")), abs=1e-9)
 
 
 def test_dot_is_every_column_without_a_role(data):

@@ -267,6 +267,8 @@ def test_ujive_equals_brute_force(data, cluster, effects):
     formula = f"y ~ x0 + x1 + [d ~ {Z} + C(judge)]{effects}"
     fit = hdmpy.ivlasso(formula, data, method="ujive", weights="w", cluster=cluster)
 
+    assert "sets aside 1 row" in " ".join(fit.notes)
+
     data, factors = data[1:], effects.replace("|", "+").split(" + ")[1:]
     root = np.sqrt(data.w.to_numpy())[:, None]
     w = (
@@ -288,6 +290,11 @@ def test_ujive_equals_brute_force(data, cluster, effects):
         instrument[out] = annihilator[np.ix_(out, out)] @ (full - short)
     instrument = annihilator @ instrument
     assert fit.params["d"] == approx(instrument @ y / (instrument @ d), rel=1e-8)
+
+
+def test_liml_with_an_outcome_fitted_exactly(data):
+    fit = CALLS["ivlasso"](data.assign(y=2 * data.d + data.x0), method="liml")
+    assert fit.params["d"] == approx(2)
 
 
 def test_ujive_variance_equals_its_definition(data):

@@ -162,7 +162,7 @@ def test_stepwise_adds_the_best_column_and_refits():
     data = design("correlated", 0)
     x, y, chosen = data["X"] - data["X"].mean(axis=0), data["y"] - data["y"].mean(), []
     for _, params in (
-        hdmpy.lars("y ~ X", data, method="stepwise", max_steps=8).params[1:].iterrows()
+        hdmpy.lars("y ~ X", data, method="stepwise", max_steps=8).params.iloc[1:].iterrows()
     ):
         fits = {j: np.linalg.lstsq(x[:, [*chosen, j]], y) for j in range(24) if j not in chosen}
         chosen.append(min(fits, key=lambda j: fits[j][1][0]))

@@ -156,6 +156,10 @@ class Stages:
             findings.lines.append(
                 ("Instruments", f"{used}, with {counted(len(self.controls), 'control')}")
             )
+            if self.left_out and (stuck := self.left_out.stuck.shape[1]):
+                notes.append(
+                    f"UJIVE sets aside {counted(stuck, 'row')} that the instruments fit exactly."
+                )
             if self.left_out and self.left_out.strength.min() < STRONG_TOGETHER:
                 notes.append(
                     "Even together the instruments are weak, so trust the sup-score set over the "

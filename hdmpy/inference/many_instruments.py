@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse, dots, reciprocal, squares
 from hdmpy.matrix.sample import Sample
@@ -122,9 +122,8 @@ def _blocks(span: Span, groups: Index) -> Iterator[tuple[Index, Array, Array]]:
 def k_class(controls: Span, whole: Span, outcome: Array, endogenous: Array, fuller: float) -> Array:
     """The instruments (I − κM)d of LIML or Fuller's (1977) estimator."""
     both = np.column_stack([outcome, endogenous])
-    purged, left = controls.residual(both), whole.residual(both)
-    scale = reciprocal(np.sqrt(squares(purged)))
-    purged, unit_left = purged * scale, left * scale
-    kappa = 1 / linalg.eigh(unit_left.T @ unit_left, purged.T @ purged, eigvals_only=True).max()
+    # 1/κ is the most of any blend of these columns that the instruments leave unexplained.
+    blends = Span.of(whole.root).extended(controls.residual(both), np.arange(both.shape[1]), 1e-7)
+    kappa = 1 / np.linalg.norm(whole.residual(blends.basis), 2) ** 2
     kappa -= fuller / (len(outcome) - whole.rank)
-    return endogenous - kappa * left[:, 1:]
+    return endogenous - kappa * whole.residual(endogenous)

@@ -153,7 +153,7 @@ def solve_sqrt_lasso(
         return float(np.sqrt(residual_squares(gram, moments, total, coef))) - norm
 
     high = np.sqrt(total)
-    if not (np.abs(moments) > high * thresholds).any():
+    if not high or not (np.abs(moments) > high * thresholds).any():
         return np.zeros(len(moments))
     while gap(high / 2) < 0:
         high /= 2
