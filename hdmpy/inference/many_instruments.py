@@ -124,6 +124,7 @@ def k_class(controls: Span, whole: Span, outcome: Array, endogenous: Array, full
     both = np.column_stack([outcome, endogenous])
     # 1/κ is the most of any blend of these columns that the instruments leave unexplained.
     blends = Span.of(whole.root).extended(controls.residual(both), np.arange(both.shape[1]), 1e-7)
-    kappa = 1 / np.linalg.norm(whole.residual(blends.basis), 2) ** 2
+    exact = blends.rank < both.shape[1]  # Then every κ gives the same estimate.
+    kappa = 1 if exact else 1 / np.linalg.norm(whole.residual(blends.basis), 2) ** 2
     kappa -= fuller / (len(outcome) - whole.rank)
     return endogenous - kappa * whole.residual(endogenous)
