@@ -1,7 +1,7 @@
 """The largest design that is attempted."""
 
 MOST_COLUMNS = 1_000_000
-MEMORY_SHARE = 0.75
+MEMORY_SHARE = 1 / 3  # A fit with its safeguard can need two and a half times the matrix.
 
 
 def _too_large(rows: int, columns: int, limit: str) -> ValueError:

@@ -18,8 +18,8 @@ CV_SHAPES = [(97, 8, 0.5), (1000, 100, 0.5), (10_000, 300, 0.95), (100_000, 100,
 CV_SHAPES += [(90, 595, 0.9), (300, 1000, 0.5)]
 
 
-def geometric_mean(ratios):
-    row("Geometric mean", "", *(f"{r:.1f}×" for r in np.exp(np.log(ratios).mean(axis=0))))
+def geometric_mean(ratios, *blanks):
+    row("Geometric mean", "", *(f"{r:.1f}×" for r in np.exp(np.log(ratios).mean(axis=0))), *blanks)
 
 
 def pdslasso():
@@ -38,9 +38,10 @@ def pdslasso():
             assert not abs(estimate - peer().alpha) > 1e-6
             theirs = np.fmin(theirs, other)
         ratios.append([theirs / ours, theirs / default])
-        costs = [f"{ours / product:.0f}", f"{peak_bytes(plain) / x.nbytes:.2f}×"] * (n >= 50_000)
+        costs = [f"{ours / product:.0f}", f"{peak_bytes(plain) / x.nbytes:.2f}×"]
+        costs = costs if n >= 50_000 else ["", ""]
         row(f"{n:,} × {p:,}", f"{theirs:.3g}", *(f"{r:.1f}×" for r in ratios[-1]), *costs)
-    geometric_mean(ratios)
+    geometric_mean(ratios, "", "")
 
 
 def rlasso():

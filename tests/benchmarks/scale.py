@@ -71,12 +71,17 @@ def scale():
                 f"{read / (whole - read):.2f} × the fit",
             )
 
-    compileall.compile_dir(hdmpy.__path__[0], quiet=1)  # As installing does.
+    row("`import hdmpy`", *import_cost())
 
-    def importing(names):
-        return partial(subprocess.run, [sys.executable, "-c", f"import {names}"], check=True)
 
-    ours, base = seconds(
-        importing("hdmpy"), importing("pandas, scipy.linalg, formulaic"), budget=15
+def import_cost():
+    """Both imports are timed in one fresh process, after compiling as an installer does."""
+    compileall.compile_dir(hdmpy.__path__[0], quiet=1)
+    script = (
+        "from time import perf_counter as now; start = now();"
+        "import pandas, scipy.linalg, formulaic; base = now() - start;"
+        "import hdmpy; print(now() - start, (now() - start) / base)"
     )
-    row("`import hdmpy`", f"{ours:.3g}", f"{ours / base:.2f} × pandas, scipy.linalg and formulaic")
+    runs = [subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(15)]
+    whole, ratio = np.median(np.array(runs, dtype=float), axis=0)
+    return f"{whole:.3g}", f"{ratio:.2f} × pandas, scipy.linalg and formulaic"
