@@ -14,6 +14,7 @@ from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import COLLINEAR
 from hdmpy.matrix.errors import independent
 from hdmpy.matrix.span import Span
+from hdmpy.messages import counted
 from hdmpy.selection.plug_in import PlugIn
 from hdmpy.selection.workspace import Workspace
 from hdmpy.solver.lasso import solve_lasso
@@ -50,7 +51,7 @@ class Verdict:
             )
         if not self.checked:
             return "could not check: a lower penalty selects too many controls for these rows"
-        return f"not triggered: no clear move with up to {len(self.controls):,} controls"
+        return f"not triggered: no clear move with up to {counted(len(self.controls), 'control')}"
 
 
 def check_controls(
