@@ -10,6 +10,13 @@ from hdmpy.formula.design import Design
 from hdmpy.messages import listing
 from hdmpy.solver.logistic import Separation
 
+EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
+
+
+def most_controls(values: Array) -> int:
+    """How many controls a logit of these zeros and ones can bear."""
+    return int(min(values.sum(), (1 - values).sum())) // EVENTS_PER_CONTROL
+
 
 def check_binary(role: str, name: str, values: Array) -> None:
     other = values[(values != 0) & (values != 1)]

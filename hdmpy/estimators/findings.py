@@ -46,8 +46,6 @@ class Effect:
     @classmethod
     def side_by_side(cls, effects: list["Effect"], covariance: Covariance) -> "Effect":
         """Effects from separate regressions, correlated as their scores are."""
-        if len(effects) == 1:
-            return effects[0]
         regressions = tuple(effect.regressions[0] for effect in effects)
         scores = covariance.errors.joint_covariance(
             np.hstack([regression.weights for regression in regressions]),
@@ -117,9 +115,7 @@ class Findings:
         return not np.isnan(self.effect.coef).any()
 
     def use_t(self, plan: Plan) -> bool:
-        """Student's law is for linear models and for clusters."""
-        linear = plan.family == "gaussian"
-        return self.covariance.small_sample and (linear or bool(self.covariance.clusters))
+        return self.covariance.uses_t(linear=plan.family == "gaussian")
 
     def follow(self, verdict: Verdict, refit: Callable[[], Effect]) -> None:
         """Record the check of the controls, and refit with the added ones if it triggered."""

@@ -21,7 +21,6 @@ from hdmpy.inference.sup_score import SupScore
 from hdmpy.matrix.span import Span
 from hdmpy.messages import counted
 from hdmpy.results import describe
-from hdmpy.selection.workspace import Workspace
 
 MOST_COLUMNS = 10_000  # For a regression on all instruments.
 STRONG_TOGETHER = 3  # Below this the jackknife's first-stage statistic calls instruments weak.
@@ -145,12 +144,12 @@ class Stages:
         instruments = union(design.instruments, design.kept_instruments)
         return Stages(self.variables, controls, instruments, many=True)
 
-    def diagnose(self, findings: Findings, work: Workspace) -> None:
+    def diagnose(self, findings: Findings) -> None:
         """Add the first stage, the overidentification test and the sup-score set."""
         variables, design = self.variables, self.variables.design
         covariance, effect, notes = variables.covariance, findings.effect, findings.notes
         findings.first_stages = self.first_stages
-        findings.sup_score = self._sup_score(work)
+        findings.sup_score = self._sup_score()
         if self.many:
             used = f"all {len(self.instruments):,} independent ones"
             findings.lines.append(
@@ -185,7 +184,7 @@ class Stages:
         if any(stage.conditional_f < WEAK for stage in self.first_stages):
             notes.append("The instruments are weak, so trust the sup-score set over the interval.")
 
-    def _sup_score(self, work: Workspace) -> SupScore:
+    def _sup_score(self) -> SupScore:
         variables, design = self.variables, self.variables.design
         sample, covariance = design.sample, variables.covariance
         instruments = sample.matrix(

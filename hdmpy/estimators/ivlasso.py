@@ -144,7 +144,7 @@ def iv_effect(design: Design, plan: Plan) -> Findings:
         stages = guard(findings, selected, work)
     elif plan.safeguard:
         findings.reason = "not needed: every instrument is used"
-    stages.diagnose(findings, work)
+    stages.diagnose(findings)
     return findings
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import NOTHING, Index, union, without
-from hdmpy.estimators.binary import explained
+from hdmpy.estimators.binary import explained, most_controls
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
@@ -16,8 +16,6 @@ from hdmpy.inference.safeguard import check_controls
 from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.plug_in import PlugIn
 from hdmpy.selection.workspace import Workspace
-
-EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
 
 
 def logit_effect(design: Design, plan: Plan) -> Findings:
@@ -51,7 +49,7 @@ def logit_effect(design: Design, plan: Plan) -> Findings:
         working = (
             tilted.root * index + sample.root * (outcome - scipy.special.expit(index)) / spread
         )
-        most = int(min(outcome.sum(), (1 - outcome).sum())) // EVENTS_PER_CONTROL
+        most = most_controls(outcome)
         span, allowed = tilted.widen(tilted.span, controls), np.ones(count, bool)
         verdict = check_controls(
             rule, work, allowed, controls, span, working, treatments, treatments, covariance, most

@@ -83,7 +83,7 @@ def single_result(
         coef,
         cov,
         df_resid,
-        covariance.small_sample and (not binary or bool(covariance.clusters)),
+        covariance.uses_t(linear=not binary),
         sample.nobs,
         describe.account(
             design, title, covariance if post else None, len(chosen), penalty, lines, notes
@@ -130,10 +130,9 @@ def sup_score(rule: PlugIn, design: Design, alpha: float, draws: int, seed: int)
     residual = work.matrix.span.residual(design.response)
     noise = rule.noise(work, residual[:, None])[:, 0]
     scores = np.abs(work.matrix.inner(residual[:, None])[:, 0]) * reciprocal(noise)
-    errors, nobs = rule.errors(work), len(residual)
-    # Absorbed effects shrink unclustered residuals, and so the noise that they show.
-    shrinkage = 1 if errors.clusters else np.sqrt(1 - design.covariance().absorbed / nobs)
-    statistic = float(scores.max(initial=0) * shrinkage)
-    null = largest_scores(work, errors, residual, noise, draws, seed)
+    statistic = float(
+        scores.max(initial=0) / np.sqrt(design.covariance().absorption(len(residual)))
+    )
+    null = largest_scores(work, rule.errors(work), residual, noise, draws, seed)
     pvalue = float((1 + (null >= statistic).sum()) / (1 + draws)) if squares(residual) else 1.0
     return SupScoreTest(statistic, critical_value(rule.penalty.c, alpha, work.size), pvalue)

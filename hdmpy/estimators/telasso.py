@@ -7,9 +7,8 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import union
 from hdmpy.estimators.arms import Arms
-from hdmpy.estimators.binary import check_no_effects
+from hdmpy.estimators.binary import check_no_effects, most_controls
 from hdmpy.estimators.findings import Findings
-from hdmpy.estimators.logit_effect import EVENTS_PER_CONTROL
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
 from hdmpy.formula.design import Design, build
@@ -131,7 +130,7 @@ def average_effect(design: Design, plan: Plan) -> Findings:
     title = TITLES[estimand] + ", cross-fitted" * (plan.method == "cross_fit")
     findings = Findings(title, design.treatments[:1], effect, arms.covariance, fits.steps, controls)
     if plan.safeguard:  # On the linear model of the same variables.
-        most = int(min(arms.assigned.sum(), (1 - arms.assigned).sum())) // EVENTS_PER_CONTROL
+        most = most_controls(arms.assigned)
         verdict = check_controls(
             plan.plug_in(design),
             work,

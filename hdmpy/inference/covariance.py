@@ -67,6 +67,17 @@ class Covariance:
         """The residual degrees of freedom that tests use."""
         return self.clusters - 1 if self.clusters else nobs - rank
 
+    def uses_t(self, linear: bool) -> bool:
+        """Student's law is for linear models and for clusters."""
+        return self.small_sample and (linear or bool(self.clusters))
+
+    def absorption(self, nobs: int) -> float:
+        """How much absorbed effects shrink the variance that unclustered residuals show.
+
+        This is no small-sample matter: it stays however many short panels there are.
+        """
+        return 1 if self.clusters else nobs / (nobs - self.absorbed)
+
     def inflation(self, rank: int, nobs: int) -> float:
         """The usual degrees-of-freedom factor for a regression of this rank."""
         rows = nobs - self.singletons
@@ -91,8 +102,7 @@ class Covariance:
                 spare > SATURATED, residual / np.maximum(spare, SATURATED) ** power, typical
             )
         if not self.small_sample:
-            # This is no small-sample matter: it stays however many short panels there are.
-            return residual * np.sqrt(1 if self.clusters else nobs / (nobs - self.absorbed))
+            return residual * np.sqrt(self.absorption(nobs))
         return residual * np.sqrt(1 if self.kind == "HC0" else self.inflation(span.rank, nobs))
 
 

@@ -94,8 +94,7 @@ def overidentification(
     spare = len(instruments) - endogenous.shape[1]
     if spare < 1:
         return None
-    nobs = len(residual)
-    scaled = residual * np.sqrt(1 if covariance.clusters else nobs / (nobs - covariance.absorbed))
+    scaled = residual * np.sqrt(covariance.absorption(len(residual)))
     whitener = _whitener(covariance.errors.covariance(*whole.influence(instruments), scaled))
     if whitener is None:
         return None

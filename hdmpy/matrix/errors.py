@@ -81,6 +81,12 @@ class Errors:
     def dependent(self) -> bool:
         return self.kind in ("cluster", "hac")
 
+    def pooled(self, residual: Array) -> Array:
+        """The residuals; under homoskedasticity, their root mean square on every row."""
+        if self.kind != "homoskedastic":
+            return residual
+        return np.full(len(residual), np.sqrt(np.mean(residual**2)))
+
     def terms(self, matrix: Scored, residuals: Array, center: bool = False) -> Array:
         """The terms of each column's score variance: parts × columns × residuals."""
         if self.kind == "homoskedastic":
@@ -115,8 +121,7 @@ class Errors:
 
         With `definite`, the part that can make it indefinite is left out.
         """
-        if self.kind == "homoskedastic":
-            residual = np.full(len(residual), np.sqrt(np.mean(residual**2)))
+        residual = self.pooled(residual)
         parts = self.parts[:-1] if definite and len(self.parts) > 1 else self.parts
         return np.sum([part.weight * part.covariance(columns, mix, residual) for part in parts], 0)
 

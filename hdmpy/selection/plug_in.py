@@ -107,8 +107,7 @@ def largest_scores(
     work: Workspace, errors: Errors, residual: Array, noise: Array, draws: int, seed: int
 ) -> Array:
     """Multiplier draws of the largest studentised score. Columns without noise are left out."""
-    if errors.kind == "homoskedastic":
-        residual = np.full(len(residual), np.sqrt(np.mean(residual**2)))
+    residual = errors.pooled(residual)
     scale = reciprocal(noise)[:, None]
     scores = (
         work.matrix.inner(residual[:, None] * multipliers)
