@@ -99,6 +99,16 @@ def test_the_safeguard_checks_the_controls_of_an_instrument():
     )
 
 
+def test_separate_targets_say_when_the_safeguard_could_not_check():
+    data = designs.confounded(rng(0), 60, equal(2, 1, 3000), equal(2, 1, 3000))
+    data["other"] = rng(1).normal(size=60)
+    included = " + ".join(f"I(X[:, {j}])" for j in range(100, 130))
+    fit = hdmpy.pdslasso(
+        "y ~ X", data, treatment=["d", "other"], include=included, selection="separate"
+    )
+    assert "could not check" in " ".join(fit.notes)
+
+
 def test_noise_instruments_stay_unidentified():
     fits = [
         hdmpy.ivlasso("y ~ [d ~ Z]", designs.instrumented(rng(seed), 300, np.ones(40), 1e-9))

@@ -369,6 +369,14 @@ def test_the_iteration_does_not_collapse_into_overfitting():
     assert any("begun again" in " ".join(fit.notes) for fit in fits)
 
 
+def test_as_many_names_as_rows(data):
+    names = X.split(" + ")
+    fit = hdmpy.ridge("y ~ 1", data[:20], lam=1, keep=names)
+    assert fit.rsquared == approx(1)
+    with pytest.raises(TypeError, match="column names"):
+        CALLS["rlasso"](data, cluster=list(data.g))
+
+
 def test_polynomial(data):
     fit = hdmpy.rlasso(
         f"y ~ {hdmpy.polynomial(['x0', 'x 1', 'x2'], 3)}", data.rename(columns={"x1": "x 1"})

@@ -9,8 +9,9 @@ from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import regress, with_targets
-from hdmpy.inference.safeguard import check_controls
+from hdmpy.inference.safeguard import UNCHECKED, check_controls
 from hdmpy.matrix.span import Span
+from hdmpy.messages import listing
 from hdmpy.selection.workspace import Selection, Workspace
 
 TITLES = {
@@ -111,6 +112,9 @@ def _together(design: Design, parts: list[Findings]) -> Findings:
         without(union(*(part.controls for part in parts)), design.treatments),
         reason="off" if parts[0].reason == "off" else "not triggered for any target",
     )
+    if unchecked := [n for n, part in zip(names, parts, strict=True) if part.reason == UNCHECKED]:
+        findings.reason = "not triggered for any target that it could check"
+        findings.notes.append(f"For {listing(unchecked)} the safeguard {UNCHECKED}.")
     if triggered := [name for name, part in zip(names, parts, strict=True) if part.published]:
         added = union(*(part.added for part in parts))
         findings.added = without(added, union(findings.controls, design.treatments))

@@ -210,7 +210,10 @@ def _fragments(keyword: str, value: object, nobs: int) -> list[str]:
         return []
     if isinstance(value, str | int | np.integer):
         return [str(value)]
-    if not isinstance(value, list | tuple | set | pd.Index | np.ndarray) or len(value) == nobs:
+    if not isinstance(value, list | tuple | set | pd.Index | np.ndarray) or (
+        # With as many items as rows, only distinct texts can be names.
+        len(value) == nobs and len({item for item in value if isinstance(item, str)}) < nobs
+    ):
         raise TypeError(
             f"{keyword}= takes column names or formula text, not the values themselves. "
             "Add them to the data and pass the name."

@@ -23,6 +23,7 @@ SHARES = (0.7, 0.5, 0.25, 0.125)  # Of the plug-in penalty.
 MOST_CONTROLS = 1000
 LEVELS = (0.055, 0.005)  # Of the tests of the weighted move and of the whole move.
 MATERIAL = 0.5  # The estimate must also move by this many of its standard errors.
+UNCHECKED = "could not check: a lower penalty selects too many controls for these rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class Verdict:
                 f"above uses {len(self.controls):,} controls instead of {before:,}."
             )
         if not self.checked:
-            return "could not check: a lower penalty selects too many controls for these rows"
+            return UNCHECKED
         return f"not triggered: no clear move with up to {counted(len(self.controls), 'control')}"
 
 
