@@ -11,6 +11,7 @@ import pandas as pd
 from hdmpy.messages import check_choice
 
 FOLDER_VARIABLE = "HDMPY_DATA"
+TIMEOUT = 30  # Seconds of silence before a download is given up.
 GITHUB = "https://raw.githubusercontent.com"
 HDM = f"{GITHUB}/cran/hdm/82e5d709a5887ee593f720c27076fdc571940b13/data"
 
@@ -69,7 +70,7 @@ SOURCES = {
     "growth": Source(
         f"{HDM}/GrowthData.rda",
         "f6bba708918c5a12f70920411b06e8b7491524729d6161f7a6d38b251b002fa8",
-        "Barro and Lee (1994), Data set for a panel of 139 countries; from the R package hdm.",
+        "Barro and Lee (1994), Data set for a panel of 138 countries; from the R package hdm.",
         "Outcome: growth of GDP per head. gdpsh465: its initial log level. Sixty further columns "
         "describe schooling, trade, government and population.",
         lambda path: _r_frame(path).drop(columns="intercept"),
@@ -114,7 +115,7 @@ def fetch(name: str) -> pd.DataFrame:
     """Load a public data set, downloading it the first time. This needs the ``data`` extra.
 
     Files are kept in the folder that the environment variable ``HDMPY_DATA`` names, or else in
-    the user's cache folder.
+    the user's cache folder. A file that is already there is never replaced.
 
     Parameters
     ----------
@@ -136,19 +137,46 @@ def fetch(name: str) -> pd.DataFrame:
     check_choice("name", name, SOURCES)
     try:
         import pooch
+        import rdata  # noqa: F401
     except ImportError:
         raise ImportError("fetch needs two more packages: pip install pooch rdata") from None
 
     source = SOURCES[name]
-    file = source.url.rsplit("/", 1)[1]
     folder = Path(os.environ.get(FOLDER_VARIABLE) or pooch.os_cache("hdmpy")).expanduser()
-    try:
-        path = pooch.retrieve(source.url, f"sha256:{source.sha256}", file, folder)
-    except OSError as error:
-        raise ConnectionError(
-            f"Could not download the {name} data. Download {source.url} and save it as "
-            f"{folder / file}, or set {FOLDER_VARIABLE} to a folder that holds it."
-        ) from error
-    data = source.read(path)
+    path = folder / source.url.rsplit("/", 1)[1]
+    if not path.exists():
+        _download(name, source, path)
+    elif not path.is_file() or pooch.file_hash(str(path)) != source.sha256:
+        # pooch would replace it, and it may be the user's own.
+        raise ValueError(
+            f"{path} is not the {name} data as published: it is corrupt, or another file of the "
+            f"same name. It was left as it is. Move it away, and {source.url} will be downloaded."
+        )
+    data = source.read(str(path))
     data.attrs = {"citation": source.citation, "columns": source.columns}
     return data
+
+
+def _download(name: str, source: Source, path: Path) -> None:
+    import pooch
+
+    library = pooch.create(
+        path.parent,
+        base_url="",
+        registry={path.name: f"sha256:{source.sha256}"},
+        urls={path.name: source.url},
+        retry_if_failed=2,
+    )
+    advice = (
+        f"Download {source.url} and save it as {path}, or set {FOLDER_VARIABLE} to a folder that "
+        "holds it."
+    )
+    try:
+        library.fetch(path.name, downloader=pooch.HTTPDownloader(timeout=TIMEOUT))
+    except OSError as error:
+        raise ConnectionError(f"Could not download the {name} data. {advice}") from error
+    except ValueError as error:
+        raise ValueError(
+            f"The download of the {name} data was corrupt or the wrong file, such as a network's "
+            f"login page, and was discarded. {advice}"
+        ) from error
