@@ -1,16 +1,19 @@
 """The largest design that is attempted."""
 
+from contextlib import suppress
+from pathlib import Path
+
 MOST_COLUMNS = 1_000_000
 MEMORY_SHARE = 1 / 3  # A fit with its safeguard can need two and a half times the matrix.
+ALWAYS_FITS = 2**26  # Bytes. For less, asking the system costs more than it can save.
+GROUPS, GROUP_FOLDER = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def _too_large(rows: int, columns: int, limit: str) -> ValueError:
-    size = f" on {rows:,} rows, or {8 * rows * columns / 1e9:,.1f} GB as a dense matrix" * bool(
-        rows
-    )
+    size = f" on {rows:,} rows, or {8 * rows * columns / 1e9:,.1f} GB as a dense matrix"
     return ValueError(
-        f"The formula has {columns:,} columns{size}. The limit is {limit}. Offer fewer "
-        "interactions, or absorb large categoricals as fixed effects after |."
+        f"The formula has {columns:,} columns{size if rows else ''}. The limit is {limit}. Offer "
+        "fewer interactions, or absorb large categoricals as fixed effects after |."
     )
 
 
@@ -20,11 +23,31 @@ def check_width(columns: int, rows: int) -> None:
 
 
 def check_memory(columns: int, rows: int) -> None:
-    if 8 * rows * columns > 2**28:
-        import psutil
+    size = 8 * rows * columns
+    if size > ALWAYS_FITS and size > (limit := MEMORY_SHARE * usable_memory()):
+        share = f"{MEMORY_SHARE:.0%} of the memory that this process may use"
+        raise _too_large(rows, columns, f"{limit / 1e9:.1f} GB, or {share}")
 
-        limit = MEMORY_SHARE * psutil.virtual_memory().total
-        if 8 * rows * columns > limit:
-            raise _too_large(
-                rows, columns, f"{limit / 1e9:.1f} GB, or {MEMORY_SHARE:.0%} of memory"
-            )
+
+def usable_memory() -> int:
+    """The least of the machine's memory, ulimit's limits and a container's or batch job's."""
+    import psutil
+
+    limits = [psutil.virtual_memory().total, *_control_group_limits()]
+    if psutil.LINUX:
+        process = psutil.Process()
+        limits += [process.rlimit(kind)[0] for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)]
+    return min(limit for limit in limits if limit > 0)
+
+
+def _control_group_limits() -> list[int]:
+    """The limits of this process's Linux control groups and their parents, in both versions."""
+    limits = []
+    for line in GROUPS.read_text().splitlines() if GROUPS.exists() else ():
+        _, controllers, name = line.split(":", 2)
+        file = "memory.limit_in_bytes" if controllers else "memory.max"
+        group = Path(name.lstrip("/"))
+        for folder in (group, *group.parents):
+            with suppress(OSError, ValueError):  # No such file, or "max".
+                limits.append(int((GROUP_FOLDER / controllers / folder / file).read_text()))
+    return limits

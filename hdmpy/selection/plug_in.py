@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, reciprocal, squares, union
+from hdmpy.arrays import Array, Index, blocks, reciprocal, squares, union
 from hdmpy.matrix.errors import Errors, independent
 from hdmpy.selection.penalty import Penalty
 from hdmpy.selection.workspace import Selection, Workspace
@@ -109,11 +109,12 @@ def largest_scores(
     """Multiplier draws of the largest studentised score. Columns without noise are left out."""
     residual = errors.pooled(residual)
     scale = reciprocal(noise)[:, None]
-    scores = (
-        work.matrix.inner(residual[:, None] * multipliers)
-        for multipliers in errors.multipliers(work.order(), draws, seed)
-    )
-    return np.concatenate([np.abs(scale * block).max(axis=0, initial=0) for block in scores])
+    largest = []
+    for multipliers in errors.multipliers(work.order(), draws, seed):
+        for some in blocks(multipliers.shape[1], work.size, 2**22, least=16):
+            scores = work.matrix.inner(residual[:, None] * multipliers[:, some])
+            largest.append(np.abs(scale * scores).max(axis=0, initial=0))
+    return np.concatenate(largest)
 
 
 @dataclass

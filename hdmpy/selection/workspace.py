@@ -10,7 +10,9 @@ from hdmpy.arrays import Array, Index, reciprocal, union
 from hdmpy.matrix.candidates import Candidates
 from hdmpy.matrix.cholesky import gram_solve
 from hdmpy.matrix.sample import Sample
-from hdmpy.solver.gram import Gram
+from hdmpy.solver.gram import Gram, WideGram
+
+WIDE = 8  # Columns for each row, from which the Gram matrix is too large to cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,8 +57,14 @@ class Workspace:
     def size(self) -> int:
         return len(self.matrix.norms)
 
+    @property
+    def is_wide(self) -> bool:
+        return self.size >= WIDE * self.sample.nobs
+
     @cached_property
     def gram(self) -> Gram:
+        if self.is_wide:
+            return WideGram(self.matrix, self.sample.nobs)
         return Gram(self.matrix.gram, self.size, self.sample.nobs)
 
     def keeping(self, ids: Index) -> "Workspace":

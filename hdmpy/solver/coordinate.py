@@ -26,7 +26,8 @@ def coordinate_descent(
     tolerance = PRECISION * np.abs(moments).max(initial=0)
     gradient = moments - gram.times(coef.nonzero()[0], coef[coef != 0])
     for _ in range(MOST_SWEEPS):
-        entering = worst_violators(gram, np.abs(gradient), thresholds + tolerance, len(coef))
+        size = np.abs(gradient) * (coef == 0)
+        entering = worst_violators(gram, size, thresholds + tolerance, gram.nobs)
         largest = 0.0
         for j in union(coef.nonzero()[0], entering):
             partial = gradient[j] + coef[j]

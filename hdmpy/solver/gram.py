@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union
+from hdmpy.matrix.candidates import Candidates
 
 
 class Gram:
@@ -55,10 +56,40 @@ class Gram:
         return self._store.take((self._slot[chosen] * self.size)[:, None] + chosen)
 
     def times(self, chosen: Index, coefficients: Array) -> Array:
-        """X′X[:, chosen] b."""
-        if 4 * len(chosen) < self._count:
+        """X′X[:, chosen] b, for a vector b or for each row of a matrix."""
+        if coefficients.ndim == 2 or 4 * len(chosen) < self._count:
             return coefficients @ self.rows(chosen)
         self.fetch(chosen)
         spread = np.zeros(self._count)
         spread[self._slot[chosen]] = coefficients
         return spread @ self._store[: self._count]
+
+
+class WideGram(Gram):
+    """For far more columns than rows, where a cache would soon dwarf the data. It keeps nothing."""
+
+    def __init__(self, matrix: Candidates, nobs: int) -> None:
+        super().__init__(matrix.gram, len(matrix.norms), nobs)
+        self._matrix = matrix
+
+    def among(self, chosen: Index) -> Gram:
+        """The Gram matrix of a few of the columns."""
+        columns = self._matrix.columns(chosen)
+        return Gram(lambda some: columns[:, some].T @ columns, len(chosen), self.nobs)
+
+    def knows(self, chosen: Index | int) -> bool:
+        return True
+
+    def row(self, column: int) -> Array:
+        return self.times(np.array([column]), np.ones(1))
+
+    def rows(self, chosen: Index) -> Array:
+        return self.times(chosen, np.eye(len(chosen)))
+
+    def block(self, chosen: Index) -> Array:
+        columns = self._matrix.columns(chosen)
+        return columns.T @ columns
+
+    def times(self, chosen: Index, coefficients: Array) -> Array:
+        fitted = self._matrix.combine(chosen, np.atleast_2d(coefficients).T)
+        return self._matrix.inner(fitted).T.reshape(*coefficients.shape[:-1], self.size)

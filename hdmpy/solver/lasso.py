@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index
+from hdmpy.arrays import NOTHING, Array, Index, union
 from hdmpy.matrix.cholesky import cholesky_solve, independent_cholesky
-from hdmpy.solver.gram import Gram
+from hdmpy.solver.gram import Gram, WideGram
 
 PRECISION = 1e-11  # Of the optimality conditions, relative to the largest |xⱼ′y|.
 DEPENDENT = 1e-12  # The squared pivot at which a column counts as a blend of others.
@@ -28,6 +28,8 @@ def solve_lasso(
     """
     coef = np.zeros(len(moments)) if start is None else np.where(thresholds < np.inf, start, 0)
     tolerance = PRECISION * np.abs(moments).max(initial=0)
+    if isinstance(gram, WideGram):
+        return _by_screening(gram, moments, thresholds, tolerance, coef, ridge, most)
     active = coef.nonzero()[0]
     settled = not len(active)
     limits = thresholds + tolerance
@@ -56,6 +58,34 @@ def solve_lasso(
         if len(active) > 1.2 * most + 20:
             return coef
     raise ArithmeticError("The Lasso did not converge: the candidates are too nearly collinear.")
+
+
+def _by_screening(
+    gram: WideGram,
+    moments: Array,
+    thresholds: Array,
+    tolerance: float,
+    coef: Array,
+    ridge: Array | None,
+    most: float,
+) -> Array:
+    """Solve on the likeliest columns, until no other violates optimality. Passes are then few."""
+    working = NOTHING
+    while True:
+        active = coef.nonzero()[0]
+        gradient = moments - gram.times(active, coef[active])
+        excess = np.abs(gradient) - thresholds
+        excess[working] = -np.inf
+        if (len(working) or not len(active)) and excess.max() <= tolerance:
+            return coef if ridge is not None else first_copies(gram, coef, gradient, thresholds)
+        count = min(max(gram.nobs, len(active)), len(coef))
+        working = union(active, np.argpartition(-excess, count - 1)[:count])
+        extra = None if ridge is None else ridge[working]
+        coef[working] = solve_lasso(
+            gram.among(working), moments[working], thresholds[working], coef[working], extra, most
+        )
+        if np.count_nonzero(coef) > 1.2 * most + 20:
+            return coef
 
 
 def worst_violators(gram: Gram, size: Array, limits: Array, most: int) -> Index:

@@ -50,7 +50,7 @@ def lasso_path(gram: Gram, moments: Array, weights: Array, levels: Array) -> Pat
     tolerance = 10 * PRECISION * np.abs(moments).max(initial=0)
     coef[np.abs(coef) < 1e-3 * tolerance] = 0
 
-    gradients = moments - coef @ gram.rows(used)
+    gradients = moments - gram.times(used, coef)
     thresholds = levels[:, None] * weights
     excess = np.abs(gradients) - thresholds
     error = np.abs(gradients[:, used] - thresholds[:, used] * np.sign(coef)) * (coef != 0)
