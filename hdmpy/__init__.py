@@ -24,7 +24,7 @@ from hdmpy.selection.penalty import Penalty
 if TYPE_CHECKING:
     from hdmpy import sklearn as sklearn
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CVResult",
     "EffectResult",

@@ -57,6 +57,13 @@ def check_count(keyword: str, value: Any, least: int) -> None:
         raise ValueError(f"{keyword} must be a whole number of at least {least}, not {value!r}.")
 
 
+def check_used(is_used: bool, needs: str, **given: tuple[object, object]) -> None:
+    """Refuse keywords, each given as its value and its default, that the call would ignore."""
+    for keyword, (value, default) in given.items():
+        if not is_used and (value is not None if default is None else value != default):
+            raise ValueError(f"{keyword}= has no effect here. It needs {needs}.")
+
+
 def check_flags(**flags: object) -> None:
     """Refuse text such as "no", which Python would read as true."""
     for keyword, value in flags.items():

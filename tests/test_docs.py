@@ -38,3 +38,12 @@ def test_page(path, capsys):
     assert "hdmpy" in scope
     printed = capsys.readouterr().out
     assert all(shown in printed for shown in fenced(path, "console"))
+
+
+@pytest.mark.parametrize(
+    "path", [*ROOT.glob("docs/*.md"), *ROOT.glob("*.md")], ids=lambda p: p.name
+)
+def test_tables_have_even_rows(path):
+    """GitHub ends a cell at every unescaped bar, even inside code."""
+    for table in re.findall(r"(?:^\|.*\n)+", path.read_text(encoding="utf-8"), re.MULTILINE):
+        assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1, table

@@ -156,6 +156,8 @@ def iv(case, **options):
         options["keep"] = instruments + controls * (not select.get("select_X"))
     elif not select["select_X"]:
         options["include"] = controls
+    elif len(instruments) == 1:  # hdm penalises a lone instrument, which we would keep.
+        options["include"] = instruments
     formula = f"{y} ~ {join(controls)} + [{d} ~ {join(instruments)}]"
     return hdmpy.ivlasso(formula, data, **options), data, y, d, controls
 
@@ -219,8 +221,10 @@ def test_iv_on_all_controls(case):
 @pytest.mark.parametrize("method", ["double_selection", "partialling_out", "cross_fit"])
 @pytest.mark.parametrize("case", cases("rlassoIV", where=lambda c: not identified(c)))
 def test_not_identified(case, method):
+    """A lone instrument would be kept, so hdm's gets a copy to compete with."""
+    spec = case["spec"] | {"derive": {"copy": "nearc2"}, "instruments": ["nearc2", "copy"]}
     with pytest.warns(hdmpy.HdmWarning, match="not identified"):
-        fit, *_ = iv(case, method=method)
+        fit, *_ = iv(case | {"spec": spec}, method=method)
     assert not fit.identified and fit.params.isna().all() and fit.bse.isna().all()
     assert "keep=" in str(fit.summary()) and "Sup-score 95% set" in str(fit.summary())
 
@@ -272,6 +276,8 @@ def test_average_effects(case):
         "treatment": Penalty(lambda0=2 * level),  # λ = lambda0 σ, and a logit's σ is ½.
         "propensity": Penalty(lambda0=2 * steps["propensity (logistic)"]["lambda0"]),
     }
+    if not instruments:
+        del penalty["treatment"]
     fit = hdmpy.telasso(
         f"{y} ~ {join(controls)}",
         data,

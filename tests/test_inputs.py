@@ -160,32 +160,6 @@ def test_a_lag_reads_the_row_before_even_if_that_is_dropped(data):
         assert_allclose(hdmpy.rlasso("y ~ 1", data, keep=f"d + {lag}").params, expected.params)
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_missing_indicator(name, data):
-    data.loc[:59, "x0"] = np.nan
-    data.loc[40:79, "g"] = None
-    terms = X + " + g + x0:x1 + np.exp(x0)"
-    with pytest.warns(hdmpy.HdmWarning, match='80 of 300 rows. missing="indicator"'):
-        CALLS[name](data, terms)
-    filled = data.assign(e=np.exp(data.x0), m=data.x0.isna(), n=data.g.isna()).join(
-        pd.get_dummies(data.g, prefix="g")
-    )
-    expected = CALLS[name](
-        filled.fillna({"x0": 0, "e": 0}), X + " + g_a + g_b + g_c + x0:x1 + e + m + n"
-    )
-    fit = CALLS[name](data, terms, missing="indicator")
-    assert_same(fit, expected)
-    assert fit.predict(data).notna().all()
-
-
-def test_missing_indicator_in_a_matrix(data):
-    matrix = data[X.split(" + ")].to_numpy().copy()
-    matrix[data.x1 > 0.5, 1] = np.nan
-    fit = hdmpy.rlasso("y ~ X", {"y": data.y, "X": matrix}, missing="indicator")
-    assert fit.nobs == 300 and "missing(X[1])" in fit.selected
-    assert_allclose(fit.predict({"X": matrix}), fit.fittedvalues)
-
-
 @pytest.mark.parametrize("absorbing", [{"keep": "C(id) + x1"}, {"end": " | id", "keep": "x1"}])
 def test_dead_candidates_count_but_never_enter(data, absorbing):
     data = data.assign(
@@ -336,17 +310,6 @@ def test_terms_are_formulaic_s(data, terms):
     assert list(fit.loadings.index) == list(expected)
     assert_allclose(
         fit.fittedvalues, hdmpy.ridge("y ~ X", {"y": data.y, "X": expected}, lam=1).fittedvalues
-    )
-
-
-@pytest.mark.parametrize(
-    "terms",
-    ["C(g)", "d + d:C(g)", "d:g", "C(g, contr.treatment('b'))", "C(g, contr.sum)", "C(g)*C(k)"],
-)
-def test_targets_are_coded_as_formulaic_codes_them(data, terms):
-    expected = sm.OLS(data.y, model_matrix(terms, data)).fit().params.drop("Intercept")
-    assert hdmpy.pdslasso("y ~ 1", data, treatment=terms).params.to_dict() == approx(
-        expected.to_dict()
     )
 
 

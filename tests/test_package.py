@@ -63,3 +63,18 @@ def test_docstrings_name_every_parameter(function):
     )
     assert sorted(named) == sorted(inspect.signature(function).parameters)
     assert ">>>" in function.__doc__
+
+
+def described(function):
+    """Each parameter's description."""
+    section = inspect.getdoc(function).split("Parameters\n----------\n")[1].split("\nReturns")[0]
+    entries = re.findall(r"^(\w.*?)(?: : .*)?\n((?:    .*\n)*)", section + "\n", re.MULTILINE)
+    return {name: text for names, text in entries for name in names.split(", ")}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_no_keyword_is_two_hops_away(function):
+    for name, text in described(function).items():
+        if other := re.match(r"\s*As in `(\w+)`", text):
+            assert function is not hdmpy.ivlasso
+            assert "As in" not in described(getattr(hdmpy, other[1]))[name], name

@@ -180,3 +180,9 @@ def test_other_table_makers(data):
     for model in (fit, fit.for_maketables()):
         assert f"{fit.params['d']:.3f}" in ETable([model, ols]).df.to_string()
     assert "Candidates" in ETable([fit.for_maketables()]).df.to_string()
+
+
+def test_maketables_finds_the_interval():
+    fit = CALLS["pdslasso"](simulate())
+    cells = fit.for_maketables().__maketables_coef_table__
+    assert cells[["ci95l", "ci95u"]].to_numpy().tolist() == fit.conf_int().to_numpy().tolist()

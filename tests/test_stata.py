@@ -79,6 +79,8 @@ def effect(case, **changes):
     keywords |= {"safeguard": False} | changes
     if case["command"] == "pdslasso":
         return hdmpy.pdslasso(model(spec, spec["controls"]), prepare(case), **keywords)
+    if len(spec.get("instruments", [])) == 1:  # Stata penalises a lone instrument.
+        keywords["include"] = spec["instruments"]
     instruments = join(spec.get("instruments", []) + spec.get("partial_instruments", []))
     bracket = f" + [{join(spec['endogenous'])} ~ {instruments}]"
     return hdmpy.ivlasso(model(spec, spec.get("controls", []), bracket), prepare(case), **keywords)

@@ -1,5 +1,7 @@
 """Storage does not matter: sparse, dense and tiled matrices give one answer."""
 
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -9,8 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import hdmpy
-from hdmpy.formula import columns
-from tests.helpers import CALLS, assert_same, simulate
+from hdmpy.formula import columns, limits
+from hdmpy.selection import workspace
+from tests.helpers import CALLS, X, assert_same, simulate
 
 CONTROLS = "x0 + x1 + C(state) + x2:C(state) + g"
 BRACKET = " + [d ~ z0 + z1:C(state)]"
@@ -98,3 +101,64 @@ def test_wide_dummies_are_never_made_dense(as_matrix):
     tracemalloc.stop()
     assert fit.safeguard.triggered and abs(fit.params["d"] - 1) < 3 * fit.bse["d"]
     assert peak < 8 * n * 700 / 3
+
+
+@pytest.mark.parametrize("name", ["pdslasso", "ivlasso", "telasso", "cvlasso", "lars"])
+def test_far_more_columns_than_rows_need_little_memory(name):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 20_000))
+    d, z = x[:, 0] + rng.normal(size=100), rng.normal(size=100)
+    data = {"y": d + x[:, 0] + rng.normal(size=100), "d": d + z, "b": 1 * (z > 0), "z": z, "X": x}
+    formula = "y ~ X + [d ~ z]" if name == "ivlasso" else "y ~ X"
+    options = {"pdslasso": {"treatment": "d"}, "telasso": {"treatment": "b"}}.get(name, {})
+    tracemalloc.start()
+    getattr(hdmpy, name)(formula, data, **options)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10 * x.nbytes
+
+
+@pytest.mark.parametrize("name", ["rlasso", "pdslasso", "cross_fit", "cvlasso"])
+def test_wide_designs_need_no_cache(name, monkeypatch):
+    data, terms = simulate(60), f"({X})**2"
+    cached = CALLS[name](data, terms)
+    monkeypatch.setattr(workspace, "WIDE", 1)
+    assert_same(CALLS[name](data, terms), cached)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="ulimit -v binds only on Linux")
+def test_size_limits_follow_ulimit():
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_AS, (8 * 10**9,) * 2)
+import numpy as np, hdmpy
+rng = np.random.default_rng(0)
+for shape in [(100, 100_000), (500, 200_000)]:
+    x = rng.standard_normal(shape)
+    d = 2 * x[:, 7] + rng.normal(size=len(x))
+    data = {"y": d + x[:, 7] + rng.normal(size=len(x)), "d": d, "X": x}
+    print("X[7]" in hdmpy.pdslasso("y ~ X", data, treatment="d").selected_controls)
+try:
+    hdmpy.rlasso("y ~ X", {"y": d, "X": np.broadcast_to(d[:, None], (500, 700_000))})
+except ValueError as error:
+    print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.startswith("True\nTrue\n") and "2.8 GB as a dense matrix" in printed
+    assert "The limit is 2.7 GB" in printed
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/job/step", "job/memory.max"), ("5:memory:/job", "memory/memory.limit_in_bytes")],
+)
+def test_size_limits_follow_a_container(line, file, tmp_path, monkeypatch):
+    (tmp_path / "own").write_text(line)
+    (tmp_path / file).parent.mkdir()
+    (tmp_path / file).write_text("300000000\n")
+    (tmp_path / "memory.max").write_text("max\n")
+    monkeypatch.setattr(limits, "GROUPS", tmp_path / "own")
+    monkeypatch.setattr(limits, "GROUP_FOLDER", tmp_path)
+    y = np.arange(1000.0)
+    with pytest.raises(ValueError, match=r"The limit is 0\.1 GB"):
+        hdmpy.rlasso("y ~ X", {"y": y, "X": np.broadcast_to(y[:, None], (1000, 20_000))})

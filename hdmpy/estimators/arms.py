@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import scipy
 
-from hdmpy.arrays import NOTHING, Array, Index, union
-from hdmpy.estimators.binary import check_binary, explained
+from hdmpy.arrays import NOTHING, Array, Index, union, without
+from hdmpy.estimators.binary import as_binary
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.partialling import fitted, slopes, splits_of
 from hdmpy.estimators.plan import Plan
@@ -16,14 +16,14 @@ from hdmpy.formula.design import Design
 from hdmpy.formula.prediction import Predictor
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.instruments import WEAK
-from hdmpy.inference.regression import logit_index
+from hdmpy.inference.logit import Separated, Separation, log_odds
+from hdmpy.matrix.sample import Sample
 from hdmpy.messages import counted, warn
 from hdmpy.progress import progress
 from hdmpy.results import describe
 from hdmpy.results.effect import Overlap
 from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.workspace import Selection, Workspace
-from hdmpy.solver.logistic import Separation
 
 LEAST_ARM = 10
 
@@ -50,13 +50,11 @@ class Arms:
         self.design, self.plan = design, plan
         self.covariance = Covariance.of(design.sample, "HC1", design.model.small_sample)
         self.names, self.local = design.label(design.treatments), len(design.treatments) == 2
-        self.weighted = design.sample.dense(design.treatments)
-        binary = design.columns.dense(design.treatments, None)
-        for role, name, values in zip(
-            ("treatment", "instrument"), self.names, binary.T, strict=False
-        ):
-            check_binary(role, name, values)
-        self.treated, self.assigned = binary[:, 0], binary[:, -1]
+        coded = design.unweighted(design.treatments)
+        self.treated = as_binary("treatment", self.names[0], coded[:, 0])
+        self.assigned = as_binary("instrument", self.names[-1], coded[:, -1])
+        self._assigned_value = float(coded[:, -1].max())
+        self.weighted = np.column_stack([self.treated, self.assigned]) * design.sample.root[:, None]
         self.on_treated = plan.estimand.endswith("t")
         if min(self.assigned.sum(), (1 - self.assigned).sum()) < LEAST_ARM:
             raise ValueError(f"Each value of {self.names[-1]!r} needs at least {LEAST_ARM} rows.")
@@ -64,29 +62,65 @@ class Arms:
     def _predict(self, coefficients: Array) -> Array:
         return fitted(self.design.sample, coefficients)[:, 0] / self.design.sample.root
 
+    def _certainty(self, separated: Separated) -> Array:
+        """On all rows: one or zero where separation makes that certain, and otherwise NaN."""
+        certain = np.full(len(self.treated), np.nan)
+        for direction in reversed(separated.directions):
+            side = self._predict(direction[:, None])
+            certain = np.where(np.abs(side) > 1e-6, side > 0, certain)
+        return certain
+
     def _logit(
         self, work: Workspace, outcome: Array, step: str, included: Index
-    ) -> tuple[Selection, Array]:
-        """A logistic Lasso, and its probabilities on all of the design's rows."""
-        sample, rule, post = work.sample, self.plan.plug_in(self.design, step), self.plan.post
-        selection = select_logit(rule, work, outcome, np.ones(work.size, dtype=bool))
-        index, chosen = np.asarray(selection.index), union(selection.chosen, included)
-        try:
-            index = logit_index(sample.widen(sample.span, chosen), outcome) if post else index
-        except Separation:  # Certain take-up does no harm, but certain assignment does.
-            if step == "propensity":
-                with explained(self.design, chosen, f"{self.names[-1]} (there is no overlap)"):
-                    raise
-        return selection, scipy.special.expit(
-            self._predict(
-                slopes(sample, (sample.root * index)[:, None], [selection], True, included)
-            )
-        )
+    ) -> tuple[Selection, Array, list[Separated]]:
+        """A logistic Lasso, its probabilities on all of the design's rows, and what it separates.
 
-    def fit(self, work: Workspace, rows: Index, included: Index) -> Fits:
-        """Fit on some rows, of which `work` is the workspace, and predict all."""
+        The kept terms' separation comes first, and the selected ones' is of the rows left.
+        """
+        separations = []
+        if len(work.sample.kept) and (separated := log_odds(work.sample, outcome, NOTHING)[1]):
+            if separated.rows.all():
+                raise Separation(separated)
+            separations.append(separated)
+            work, outcome = work.take(np.flatnonzero(~separated.rows)), outcome[~separated.rows]
+        sample, rule = work.sample, self.plan.plug_in(self.design, step)
+        selection = select_logit(rule, work, outcome, np.ones(work.size, dtype=bool))
+        index = np.asarray(selection.index)
+        chosen = sample.with_indicators(union(selection.chosen, included))
+        if self.plan.post:
+            refitted, separated = log_odds(sample, outcome, chosen)
+            # Take-up keeps its shrunk fit if the refit separates: that does it no harm.
+            if not separated or (step == "propensity" and not separated.rows.all()):
+                rows = np.flatnonzero(~separated.rows)
+                sample, index = sample.take(rows) if separated else sample, refitted[rows]
+            if separated and step == "propensity":
+                separations.append(separated)
+        coefficients = slopes(sample, (sample.root * index)[:, None], [selection], True, included)
+        probability = scipy.special.expit(self._predict(coefficients))
+        for separated in reversed(separations):
+            certain = self._certainty(separated)
+            probability = np.where(np.isnan(certain), probability, certain)
+        return selection, probability, separations
+
+    def _unseen(self, part: Sample) -> Array:
+        """The rows whose kept terms a fit on `part` cannot predict, such as a level it lacks."""
+        absent = without(self.design.sample.span.ids, part.span.ids)
+        blend = np.zeros((len(self.design.names), 1))
+        if len(absent):
+            blend[absent, 0] = np.random.default_rng(0).uniform(1, 2, len(absent))
+            known = part.span.fit(fitted(part, blend))[0]
+            blend[part.span.ids] -= known[part.span.positions(part.span.ids)]
+        gap = np.abs(self._predict(blend))
+        return gap > 1e-6 * gap.max()
+
+    def fit(self, work: Workspace, rows: Index, included: Index, whole: Fits | None = None) -> Fits:
+        """Fit on some rows, of which `work` is the workspace, and predict all.
+
+        A fold takes from the `whole` sample's fits what it cannot know, such as the propensity in
+        a rare category whose only treated row is held out.
+        """
         design, plan, steps = self.design, self.plan, {}
-        coefficients, takeup = [], []
+        coefficients, predictions = [], np.empty((len(self.treated), 5))
         for arm in (0, 1):
             inside = np.flatnonzero(self.assigned[rows] == arm)
             if len(inside) < 3:
@@ -100,16 +134,25 @@ class Arms:
             coefficients.append(
                 slopes(part.sample, response[:, None], [lasso], plan.post, included)
             )
-            takeup.append(np.full(len(self.treated), treated[0]))
+            predictions[:, arm] = self._predict(coefficients[arm])
+            predictions[:, 2 + arm] = treated[0]
             if treated.min() < treated.max():
-                with explained(design, NOTHING, self.names[0]):
-                    lasso, takeup[arm] = self._logit(part, treated, "treatment", included)
+                lasso, predictions[:, 2 + arm], _ = self._logit(
+                    part, treated, "treatment", included
+                )
                 steps[f"{self.names[0]} ({self.names[-1]} = {arm})"] = lasso
-        with explained(design, NOTHING, f"{self.names[-1]} (there is no overlap)"):
-            steps[self.names[-1]], propensity = self._logit(
-                work, self.assigned[rows], "propensity", included
-            )
-        predictions = np.column_stack([*map(self._predict, coefficients), *takeup, propensity])
+            if whole and len(design.sample.kept):
+                unseen = np.ix_(self._unseen(part.sample), np.array([arm, 2 + arm]))
+                predictions[unseen] = whole.predictions[unseen]
+
+        steps[self.names[-1]], predictions[:, 4], separations = self._logit(
+            work, self.assigned[rows], "propensity", included
+        )
+        for separated in separations:
+            if not whole:
+                raise Separation(separated)
+            is_certain = ~np.isnan(self._certainty(separated))
+            predictions[is_certain, 4] = whole.predictions[is_certain, 4]
         return Fits(steps, np.hstack(coefficients).T, predictions)
 
     def estimate(self, work: Workspace, fits: Fits, included: Index) -> tuple[Effect, Array]:
@@ -121,7 +164,9 @@ class Arms:
             predictions = np.empty_like(fits.predictions)
             for fold in range(len(folds)):
                 train, test = folds.train(fold), folds.test(fold)
-                predictions[test] = self.fit(work.take(train), train, included).predictions[test]
+                predictions[test] = self.fit(work.take(train), train, included, fits).predictions[
+                    test
+                ]
             effects.append(self._average(predictions))
             propensities.append(predictions[:, -1])
         return Effect.median(effects), np.median(propensities, axis=0)
@@ -146,7 +191,9 @@ class Arms:
         effect = sample.root**2 @ above / share
         scaled = covariance.scale(sample.root * (above - effect * below), sample.absorbed)
         cov = sample.errors.joint_covariance(sample.root[:, None] / share, scaled[:, None])
-        return Effect(np.array([effect]), cov, covariance.degrees(1, sample.nobs))
+        return Effect(
+            np.array([effect]), cov, covariance.degrees(1, sample.nobs), design=self.design
+        )
 
     def _average(self, predictions: Array) -> Effect:
         g0, g1, r0, r1, m = predictions.T
@@ -182,7 +229,8 @@ class Arms:
                 findings.notes.append("The instrument is weak, so the interval is not reliable.")
 
         arms = [design.predictor(c.nonzero()[0], c[c != 0], []) for c in fits.coefficients]
-        predictor = _ByArm(design.predictor(design.treatments[-1:], np.ones(1), []), *arms)
+        assignment = design.predictor(design.treatments[-1:], np.ones(1), [])
+        predictor = _ByArm(assignment, self._assigned_value, *arms)
         own = np.where(self.assigned, fits.predictions[:, 1], fits.predictions[:, 0])
         findings.equation = describe.equation(
             design, design.sample.root * (design.outcome - own), predictor
@@ -194,9 +242,11 @@ class _ByArm:
     """Predicts each row's outcome in its own arm."""
 
     arm: Predictor
+    treated_value: float
     untreated: Predictor
     treated: Predictor
 
     def __call__(self, data: Any) -> pd.Series:
-        arm = self.arm(data).to_numpy()
+        values = self.arm(data).to_numpy()
+        arm = np.where(np.isnan(values), np.nan, np.isclose(values, self.treated_value))
         return (1 - arm) * self.untreated(data) + arm * self.treated(data).to_numpy()

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, squares
+from hdmpy.arrays import NOTHING, Array
 from hdmpy.formula.design import Design
-from hdmpy.messages import listing
-from hdmpy.solver.logistic import Separation
+from hdmpy.inference.logit import Separation, log_odds
+from hdmpy.messages import counted, listing
 
 EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
 
@@ -18,15 +18,15 @@ def most_controls(values: Array) -> int:
     return int(min(values.sum(), (1 - values).sum())) // EVENTS_PER_CONTROL
 
 
-def check_binary(role: str, name: str, values: Array) -> None:
-    other = values[(values != 0) & (values != 1)]
-    if len(other):
+def as_binary(role: str, name: str, values: Array) -> Array:
+    """A variable with two values as zeros and ones. The larger value is the one."""
+    low, high = values.min(), values.max()
+    if ((values != low) & (values != high)).any():
         raise ValueError(
-            f"The {role} {name!r} must be 0 or 1, but takes values such as {other[0]:g}. "
+            f"The {role} {name!r} must have two values, but has {len(np.unique(values)):,}. "
             f"Write, for instance, I({name} > 0)."
         )
-    if values.min() == values.max():
-        raise ValueError(f"The {role} {name!r} is constant on the rows used.")
+    return (values == high).astype(float)
 
 
 def check_no_effects(design: Design) -> None:
@@ -37,25 +37,34 @@ def check_no_effects(design: Design) -> None:
         )
 
 
-def check_logit(design: Design) -> None:
-    check_binary("outcome", design.roles.outcome, design.outcome)
+def for_logit(design: Design) -> Design:
+    """Check the outcome, and set aside the rows that the kept terms predict perfectly."""
+    name, outcome = design.roles.outcome, design.outcome
+    if len(other := outcome[(outcome != 0) & (outcome != 1)]):
+        raise ValueError(
+            f"The outcome {name!r} must be 0 or 1, but takes values such as {other[0]:g}. "
+            f"Write, for instance, I({name} == {outcome.max():g})."
+        )
     check_no_effects(design)
+    if not len(design.sample.kept):
+        return design
+    separated = log_odds(design.sample, outcome, NOTHING)[1]
+    with explained(design, "the outcome"):
+        if separated.rows.all():
+            raise Separation(separated)
+    return design.set_aside(separated)
 
 
 @contextmanager
-def explained(design: Design, chosen: Index, what: str) -> Iterator[None]:
+def explained(design: Design, what: str) -> Iterator[None]:
     """Turn separation into a message that names the terms behind it."""
     try:
         yield
     except Separation as error:
-        sample = design.sample
-        span = sample.widen(sample.span, chosen)
-        ids = span.ids[~np.isin(span.ids, sample.intercept)]
-        if len(error.move) == sample.nobs:
-            sizes = np.sqrt(squares(sample.absorbed.residual(sample.dense(ids))))
-            sizes *= np.abs(span.fit(sample.root * error.move)[0][span.positions(ids)])
-            ids = ids[(-sizes).argsort()[: (sizes > 1e-3 * sizes.max(initial=0)).sum()]]
+        separated = error.separated
+        names = design.label(np.array(list(dict.fromkeys(separated.culprits)), dtype=np.intp))
         raise ValueError(
-            f"Separation: {listing(design.label(ids))} can predict {what} perfectly on some rows, "
-            "so the logit has no finite estimate. Leave out those terms or those rows."
+            f"Separation: {listing(names)} can predict {what} perfectly on "
+            f"{counted(int(separated.rows.sum()), 'row')}, so there is no finite estimate. "
+            "Leave out those terms or those rows."
         ) from None

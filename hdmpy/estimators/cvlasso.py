@@ -10,10 +10,10 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.estimators.penalised import ByTerm, Shape, levels_of, solved_at
 from hdmpy.estimators.plan import pick
+from hdmpy.formula.absorbed import grouping
 from hdmpy.formula.design import Design, build
 from hdmpy.formula.model import Model
 from hdmpy.formula.periods import periods
-from hdmpy.formula.prediction import grouping
 from hdmpy.formula.roles import Fragment
 from hdmpy.messages import check_count, check_flags
 from hdmpy.results.lasso import CVResult
@@ -41,6 +41,8 @@ def cvlasso(
     cluster: Fragment = None,
     weights: str | None = None,
     cov_type: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
     seed: int = 0,
 ) -> CVResult:
@@ -62,9 +64,9 @@ def cvlasso(
         For random folds.
     lam, n_lambdas, lambda_min_ratio
         As in `lasso_path`. For α < 1 the default grid goes on until the ridge term is negligible.
-    formula, data, sqrt, adaptive, adaptive_power, penalty_weights, post
+    sqrt, adaptive, adaptive_power, penalty_weights
         As in `lasso`.
-    keep, cluster, weights, cov_type, missing
+    formula, data, post, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`.
 
     Returns
@@ -92,6 +94,8 @@ def cvlasso(
     ]
     column = folds.time if isinstance(folds, Rolling) else folds if isinstance(folds, str) else None
     extra = {"folds": None if folds == "loo" else column}
+    if isinstance(folds, Rolling) and time is None:
+        arguments["time"] = folds.time
     design = build(pick(Model, arguments, extra=extra), data, capture_context(1))
     splits, scheme = _folds(design, folds, seed)
 

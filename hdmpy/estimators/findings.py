@@ -7,6 +7,7 @@ import numpy as np
 
 from hdmpy.arrays import NOTHING, Array, Index, reciprocal, without
 from hdmpy.estimators.plan import Plan
+from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.instruments import FirstStage, Test
 from hdmpy.inference.regression import Regression
@@ -25,6 +26,7 @@ class Effect:
     ----------
     regressions : the final regression, or one for each target; none if not identified.
     slopes : coefficients on all columns that were partialled out before that regression.
+    design : the rows behind the estimates, if a logit may have set some aside.
     """
 
     coef: Array
@@ -32,6 +34,7 @@ class Effect:
     df_resid: int
     regressions: tuple[Regression, ...] = ()
     slopes: Array | None = None
+    design: Design | None = None
 
     @classmethod
     def of(cls, regression: Regression, slopes: Array | None = None) -> "Effect":

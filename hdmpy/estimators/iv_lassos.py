@@ -6,6 +6,7 @@ import numpy as np
 
 from hdmpy.arrays import Array, Index, without
 from hdmpy.estimators.findings import Effect
+from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.partialling import Partialling, fitted, slopes
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
@@ -35,6 +36,8 @@ class Variables:
         self.values = np.column_stack([design.response, design.sample.dense(self.ids)])
         self.outcome, self.endogenous = self.values[:, 0], self.values[:, 1 : 1 + self.count]
         self.regressors = self.values[:, 1 : 1 + len(self.targets)]
+        self._mix = purging(design, design.sample, np.append(-1, self.ids))
+        self._responses = self.values @ self._mix if design.parents else self.values
 
     def beside_treatments(self, instruments: Array) -> Array:
         """One instrument for each target: exogenous treatments are their own."""
@@ -47,7 +50,8 @@ class Variables:
     def select(self, work: Workspace, rows: Index | slice = slice(None)) -> dict[str, Selection]:
         """Each variable's Lasso on the controls, then each endogenous one's on all candidates."""
         design, rule = self.design, self.plan.rule(self.design)
-        values, endogenous = self.values[rows], self.endogenous[rows]
+        values = self._responses[rows]
+        endogenous = values[:, 1 : 1 + self.count]
         names = [str(design.roles.outcome), *design.label(self.ids)]
         if len(self.unpenalised):
             found = rule(work, values, self._allowed(work, len(names)))
@@ -69,13 +73,15 @@ class Variables:
         """
         design, sample, post, count = self.design, work.sample, self.plan.post, self.count
         controls, steps = without(design.included, design.instruments), list(lassos.values())
-        fits = slopes(sample, self.values[rows], steps[:-count], post, controls)
+        responses, unmix = self._responses[rows], np.linalg.inv(self._mix)
+        fits = slopes(sample, responses, steps[:-count], post, controls)
         if not self.combine_instruments:
+            fits = fits @ unmix
             if len(self.ids) > len(self.targets):
                 return fits
             return np.hstack([fits, np.zeros((len(fits), len(design.kept_instruments)))])
         wider = sample.keeping(self.unpenalised)
-        first = slopes(wider, self.endogenous[rows], steps[-count:], post, design.included)
+        first = slopes(wider, responses[:, 1 : 1 + count], steps[-count:], post, design.included)
         predicted = fitted(sample, first)
         seconds = self.plan.rule(design)(work, predicted, self._allowed(work, count))
         lassos |= {
@@ -83,7 +89,9 @@ class Variables:
             for n, s in zip(design.label(design.endogenous), seconds, strict=True)
         }
         fits[:, 1 : 1 + count] = slopes(sample, predicted, seconds, post, controls)
-        return np.hstack([fits[:, : 1 + len(self.targets)], fits[:, 1 : 1 + count] - first])
+        return np.hstack(
+            [(fits @ unmix)[:, : 1 + len(self.targets)], fits[:, 1 : 1 + count] - first]
+        )
 
     @cached_property
     def _partialling(self) -> Partialling:

@@ -4,6 +4,7 @@ import numpy as np
 
 from hdmpy.arrays import without
 from hdmpy.estimators.findings import Findings
+from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.iv_stages import Stages
 from hdmpy.inference.many_instruments import Jackknife
 from hdmpy.inference.safeguard import check_controls
@@ -75,6 +76,7 @@ def _guard_controls(findings: Findings, selected: Stages, work: Workspace) -> St
     variables, design = selected.variables, selected.variables.design
     if not len(design.controls):
         return selected
+    mix = purging(design, design.sample, variables.targets)
     verdict = check_controls(
         variables.plan.plug_in(design),
         work,
@@ -82,8 +84,8 @@ def _guard_controls(findings: Findings, selected: Stages, work: Workspace) -> St
         selected.controls,
         selected.included,
         variables.outcome,
-        variables.regressors,
-        variables.beside_treatments(selected.first_stage_fit),
+        variables.regressors @ mix,
+        variables.beside_treatments(selected.first_stage_fit) @ mix,
         variables.covariance,
     )
     if not verdict.triggered:

@@ -67,24 +67,55 @@ def ivlasso(
     Parameters
     ----------
     formula : str
-        ``"y ~ controls + [endogenous ~ instruments] | fixed effects"``.
+        ``"y ~ controls + [endogenous ~ instruments] | fixed effects"``. If there are no more
+        instruments than endogenous variables, they are kept.
+    data : DataFrame or mapping
+        A pandas, polars or pyarrow frame, or names mapped to vectors and dense or sparse matrices.
     treatment : str or list of str, optional
         Exogenous targets, reported after the endogenous ones.
     keep : str or list of str, optional
-        Controls, or instruments in the bracket, that are never penalised.
+        Controls, or instruments written in the bracket, that are never penalised.
+    include : str or list of str, optional
+        Controls or instruments that stay penalised but always enter the final regression.
+    cluster : str or list of str, optional
+        One or two columns. They act on the selection and on the covariance.
+    weights : str, optional
+        The column of weights, or arithmetic such as ``"1/variance"``.
+    weight_type : {"analytic", "probability"}
+        Probability weights always get robust loadings and standard errors.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, optional
+        By default HC1, or cluster-robust given `cluster`. "HAC" is within panels, and "DK" is
+        Driscoll and Kraay's, which sums all rows of a period first.
+    small_sample : bool
+        False drops degrees-of-freedom factors and uses the normal law, as Stata does.
+    bandwidth : int, optional
+        For HAC, the number of lags. By default ⌊4(T/100)^(2/9)⌋.
+    kernel : {"bartlett", "parzen", "truncated"}
+        For HAC, the lags' weights.
+    time, panel : str, optional
+        The columns of periods and of units, for ``lag()`` and for HAC errors.
+    missing : {"drop", "indicator"}
+        Drop incomplete rows, or fill gaps in candidate controls with their means, beside an
+        indicator. A gap in an instrument always drops the row.
+    penalty : Penalty or {"cv", "aic", "aicc", "bic", "ebic", "gcv"}, optional
+        The plug-in rule's settings, or another way to choose λ as a robustness check.
+    post : bool
+        Whether partialling out subtracts the post-Lasso fits or the shrunk ones.
+    sqrt : bool
+        Select with the square-root Lasso.
     method : {"double_selection", "partialling_out", "cross_fit", "ujive", "liml", "fuller"}
-        The last three use every instrument, and every control if they fit in half the rows.
+        2SLS on all that was selected; IV on Lasso residuals; or that with each row's residuals
+        from other folds. The last three use every instrument, and every control if they fit in
+        half the rows.
     safeguard : bool
         Switch to UJIVE if the selected instruments are marginal while many others matter, and
-        check the controls as `pdslasso` does. False gives the published estimator.
+        check for controls that are too weak to select. False gives the published estimator.
+    folds, repeats : int
+        Cross-fitting's folds, and the random splits over which it takes the median.
     fuller : float
         Fuller's constant.
-    include, penalty, post, folds, repeats
-        As in `pdslasso`.
-    data, cluster, weights, weight_type, cov_type, small_sample, missing, sqrt, seed
-        As in `rlasso`. The default covariance is HC1.
-    bandwidth, kernel, time, panel
-        As in `rlasso`.
+    seed : int
+        For folds and for the simulated penalty.
 
     Returns
     -------
@@ -108,6 +139,7 @@ def ivlasso(
     """
     check_choice("method", method, TITLES)
     plan = pick(Plan, locals())
+    plan.check_keywords()
     design = build(pick(Model, locals(), instrumented=True), data, capture_context(1))
     return run(iv_effect, design, plan, _benchmarks)
 
@@ -117,7 +149,7 @@ def iv_effect(design: Design, plan: Plan) -> Findings:
     work = design.workspace(len(design.controls) + len(design.instruments))
     lassos = variables.select(work)
     chosen = union(design.included, *(lasso.chosen for lasso in lassos.values()))
-    controls = without(chosen, design.instruments)
+    controls = design.sample.with_indicators(without(chosen, design.instruments))
     instruments = union(without(chosen, controls), design.kept_instruments)
     selected = stages = Stages(variables, controls, instruments)
 

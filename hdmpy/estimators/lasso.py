@@ -27,6 +27,8 @@ def lasso(
     cluster: Fragment = None,
     weights: str | None = None,
     cov_type: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
 ) -> LassoResult:
     """The Lasso at a given λ: minimises RSS + λ Σ ψⱼ|bⱼ|, with ψⱼ = sd(xⱼ).
@@ -46,7 +48,7 @@ def lasso(
         Multipliers of the penalty, by term or column. Zero frees a term; infinity excludes it.
     algorithm : {"active_set", "coordinate_descent"}
         The exact solver, or the slower soft-thresholding that courses teach.
-    formula, data, post, keep, cluster, weights, cov_type, missing
+    formula, data, post, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`. Standard errors belong to the refit alone.
 
     Returns
@@ -68,7 +70,9 @@ def lasso(
     ['earnings_1']
     """
     shape = pick(Shape, locals())
-    return fit_at(shape, build(pick(Model, locals()), data, capture_context(1)), lam)
+    model = pick(Model, locals())
+    model.check_errors_are_used(post, in_selection=False)
+    return fit_at(shape, build(model, data, capture_context(1)), lam)
 
 
 def ridge(
@@ -82,14 +86,18 @@ def ridge(
     cluster: Fragment = None,
     weights: str | None = None,
     cov_type: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
 ) -> LassoResult:
     """Ridge regression at a given λ: minimises RSS + ½ λ Σ sd(xⱼ)² bⱼ².
 
     Parameters
     ----------
-    formula, data, lam, penalty_weights, post, keep, cluster, weights, cov_type, missing
+    lam, penalty_weights
         As in `lasso`.
+    formula, data, post, keep, cluster, weights, cov_type, time, panel, missing
+        As in `rlasso`.
 
     Returns
     -------
@@ -109,7 +117,9 @@ def ridge(
     0.5
     """
     shape = pick(Shape, locals(), l1_ratio=0)
-    return fit_at(shape, build(pick(Model, locals()), data, capture_context(1)), lam)
+    model = pick(Model, locals())
+    model.check_errors_are_used(post, in_selection=False)
+    return fit_at(shape, build(model, data, capture_context(1)), lam)
 
 
 def elastic_net(
@@ -127,6 +137,8 @@ def elastic_net(
     cluster: Fragment = None,
     weights: str | None = None,
     cov_type: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
 ) -> LassoResult:
     """The elastic net: minimises RSS + λ[α Σ ψⱼ|bⱼ| + ½(1 − α) Σ sd(xⱼ)² bⱼ²].
@@ -137,9 +149,9 @@ def elastic_net(
         α: one is the Lasso and zero is ridge.
     rescale : bool
         Undo the double shrinkage as Zou and Hastie do, multiplying slopes by 1 + λ(1 − α)/2n.
-    formula, data, lam, adaptive, adaptive_power, penalty_weights, post
+    lam, adaptive, adaptive_power, penalty_weights
         As in `lasso`.
-    keep, cluster, weights, cov_type, missing
+    formula, data, post, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`.
 
     Returns
@@ -159,4 +171,6 @@ def elastic_net(
     ['earnings_1', 'earnings_2']
     """
     shape = pick(Shape, locals())
-    return fit_at(shape, build(pick(Model, locals()), data, capture_context(1)), lam)
+    model = pick(Model, locals())
+    model.check_errors_are_used(post, in_selection=False)
+    return fit_at(shape, build(model, data, capture_context(1)), lam)

@@ -1,15 +1,19 @@
 """Double selection and partialling out (Belloni, Chernozhukov and Hansen, 2014)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union, without
 from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.partialling import Partialling, slopes
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import regress, with_targets
 from hdmpy.inference.safeguard import UNCHECKED, check_controls
+from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 from hdmpy.messages import listing
 from hdmpy.selection.workspace import Selection, Workspace
@@ -23,23 +27,51 @@ TITLES = {
 
 def linear_effect(design: Design, plan: Plan) -> Findings:
     """Select, regress and check; once for all targets, or once for each."""
-    targets, covariance, rule = design.treatments, design.covariance(), plan.rule(design)
-    separate = plan.selection == "separate" and len(targets) > 1
-    groups = list(targets[:, None]) if separate else [targets]
-    work = design.workspace(len(design.controls) + separate * len(targets))
-
-    variables = [np.column_stack([design.response, design.sample.dense(group)]) for group in groups]
-    allowed = [np.arange(work.size) != group[0] for group in groups]
-    width = variables[0].shape[1]
-    lassos = rule(work, np.hstack(variables), np.repeat(allowed, width, axis=0).T)
+    covariance = design.covariance()
+    if plan.selection == "separate" and len(design.treatments) > 1:
+        return _together(design, _one_at_a_time(design, plan, covariance))
+    targets, work = design.treatments, design.workspace(len(design.controls))
+    variables = _Variables(design, targets, np.ones(work.size, dtype=bool))
+    lassos = plan.rule(design)(work, variables.responses, variables.allowed)
     needed = work if plan.safeguard or plan.method == "cross_fit" else None
     del work  # If the candidates are not needed again, the final regression can have their memory.
+    return _one_set(design, plan, covariance, needed, variables, lassos)
 
-    parts = [
-        _one_set(design, plan, covariance, needed, *step, lassos[k * width : (k + 1) * width])
-        for k, step in enumerate(zip(groups, variables, allowed, strict=True))
-    ]
-    return _together(design, parts) if separate else parts[0]
+
+class _Variables:
+    """The outcome and some targets that share their controls.
+
+    Attributes
+    ----------
+    responses : what their Lassos predict, which is `values` times `mix`.
+    allowed : candidates × responses: whether each Lasso may select each candidate.
+    """
+
+    def __init__(self, design: Design, targets: Index, allowed: Array) -> None:
+        self.targets = targets
+        self.values = np.column_stack([design.response, design.sample.dense(targets)])
+        self.mix = purging(design, design.sample, np.append(-1, targets))
+        self.responses = self.values @ self.mix if design.parents else self.values
+        self.allowed = np.tile(allowed, (1 + len(targets), 1)).T
+
+
+def _one_at_a_time(design: Design, plan: Plan, covariance: Covariance) -> list[Findings]:
+    """Each target with the others among its candidates, except for its lower-order terms."""
+    everything = design.workspace(len(design.controls) + len(design.treatments))
+    sharing: dict[tuple[int, ...], list[int]] = {}
+    for target in design.treatments.tolist():
+        sharing.setdefault(tuple(design.parents.get(target, ())), []).append(target)
+    findings = {}
+    for parents, targets in sharing.items():
+        work = everything.keeping(np.array(parents, dtype=np.intp))
+        own = replace(design, sample=work.sample)
+        sets = [_Variables(own, np.array([k]), np.arange(work.size) != k) for k in targets]
+        responses = np.hstack([variables.responses for variables in sets])
+        lassos = plan.rule(own)(work, responses, np.hstack([v.allowed for v in sets]))
+        for k, (target, variables) in enumerate(zip(targets, sets, strict=True)):
+            pair = lassos[2 * k : 2 * k + 2]
+            findings[target] = _one_set(own, plan, covariance, work, variables, pair)
+    return [findings[target] for target in design.treatments.tolist()]
 
 
 def _one_set(
@@ -47,26 +79,26 @@ def _one_set(
     plan: Plan,
     covariance: Covariance,
     work: Workspace | None,
-    targets: Index,
-    variables: Array,
-    allowed: Array,
+    variables: _Variables,
     lassos: list[Selection],
 ) -> Findings:
-    """The estimate for targets that share their controls. `variables` is y and those targets."""
-    sample, included = design.sample, design.included
-    outcome, treatments = variables[:, 0], variables[:, 1:]
-    controls = union(included, *(lasso.chosen for lasso in lassos))
+    """The estimate for targets that share their controls."""
+    sample, included, targets = design.sample, design.included, variables.targets
+    outcome, treatments = variables.values[:, 0], variables.values[:, 1:]
+    controls = sample.with_indicators(union(included, *(lasso.chosen for lasso in lassos)))
     span = sample.widen(sample.span, controls)
 
     def least_squares(span: Span) -> Effect:
         return Effect.of(regress(outcome, span, covariance, treatments, targets))
 
-    def learn(fold: Workspace, rows: Index) -> Array:
-        masks = np.tile(allowed, (len(lassos), 1)).T
-        found = plan.rule(design)(fold, variables[rows], masks)
-        return slopes(fold.sample, variables[rows], found, plan.post, included)
+    def fits(on: Sample, responses: Array, found: list[Selection]) -> Array:
+        return slopes(on, responses, found, plan.post, included) @ np.linalg.inv(variables.mix)
 
-    partialling = Partialling(design, covariance, targets, variables)
+    def learn(fold: Workspace, rows: Index) -> Array:
+        responses = variables.responses[rows]
+        return fits(fold.sample, responses, plan.rule(design)(fold, responses, variables.allowed))
+
+    partialling = Partialling(design, covariance, targets, variables.values)
     if plan.method == "double_selection":
         effect = least_squares(span)
     else:
@@ -74,7 +106,7 @@ def _one_set(
         if work and plan.method == "cross_fit":
             effect = partialling.cross_fit(work, plan, learn)
         else:
-            effect = partialling.in_sample(slopes(sample, variables, lassos, plan.post, included))
+            effect = partialling.in_sample(fits(sample, variables.responses, lassos))
 
     steps = dict(zip([str(design.roles.outcome), *design.label(targets)], lassos, strict=True))
     findings = Findings(TITLES[plan.method], targets, effect, covariance, steps, controls)
@@ -82,12 +114,12 @@ def _one_set(
         verdict = check_controls(
             plan.plug_in(design),
             work,
-            allowed,
+            variables.allowed[:, 0],
             controls,
             span,
             outcome,
-            treatments,
-            treatments,
+            variables.responses[:, 1:],
+            variables.responses[:, 1:],
             covariance,
         )
         if verdict.triggered:  # On common controls, every method is this regression.

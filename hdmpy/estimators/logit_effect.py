@@ -5,40 +5,50 @@ from dataclasses import replace
 import numpy as np
 import scipy
 
-from hdmpy.arrays import NOTHING, Index, union, without
-from hdmpy.estimators.binary import explained, most_controls
+from hdmpy.arrays import Index, union, without
+from hdmpy.estimators.binary import explained, for_logit, most_controls
 from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.regression import logit, logit_index
+from hdmpy.inference.logit import Separation, log_odds, logit
 from hdmpy.inference.safeguard import check_controls
 from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.plug_in import PlugIn
 from hdmpy.selection.workspace import Workspace
 
+SURE = 36  # Log odds that stand for certainty, where infinite ones would leave no weight at all.
+
 
 def logit_effect(design: Design, plan: Plan) -> Findings:
+    design = for_logit(design)
     sample, outcome, targets = design.sample, design.outcome, design.treatments
     count, covariance = len(design.controls), design.covariance(least_squares=False)
 
-    # 1. A post-Lasso logit of the outcome on the treatments and the candidates.
-    size = count + len(targets)
-    with explained(design, NOTHING, "the outcome"):
-        rule = _rule(design, plan, "outcome", size)
-        first = select_logit(rule, design.workspace(size), outcome, np.ones(size, bool))
-    with explained(design, first.chosen, "the outcome"):
-        index = logit_index(sample.widen(sample.span, first.chosen), outcome)
+    # 1. A post-Lasso logit of the outcome on the treatments and the candidates. Where a treatment
+    # is a product, none is penalised: the penalty would depend on its factors' origins.
+    free = targets if design.parents else targets[:0]
+    size = count + len(targets) - len(free)
+    with_free = sample.keeping(free)
+    work = Workspace(with_free, with_free.candidates(size), lambda: design.order)
+    with explained(design, "the outcome"):
+        if len(free) and (separated := log_odds(sample, outcome, free)[1]):
+            raise Separation(separated)
+    first = select_logit(_rule(design, plan, "outcome", size), work, outcome, np.ones(size, bool))
+    index = log_odds(with_free, outcome, first.chosen)[0].clip(-SURE, SURE)
 
     # 2. A Lasso of each treatment, with rows weighted by that logit's variance.
-    spread = np.sqrt(scipy.special.expit(index) * scipy.special.expit(-index)).clip(1e-8)
+    spread = np.sqrt(scipy.special.expit(index) * scipy.special.expit(-index))
     tilted = replace(sample, root=sample.root * spread)
     work = Workspace(tilted, tilted.candidates(count), lambda: design.order)
-    rule, treatments = _rule(design, plan, "treatment", count), tilted.dense(targets)
+    rule = _rule(design, plan, "treatment", count)
+    treatments = tilted.dense(targets) @ purging(design, tilted, targets)
     lassos = rule(work, treatments, np.ones((count, len(targets)), bool))
 
     # 3. A logit on the treatments and all that was selected.
-    controls = union(design.included, without(first.chosen, targets), *(s.chosen for s in lassos))
+    chosen = union(design.included, without(first.chosen, targets), *(s.chosen for s in lassos))
+    controls = sample.with_indicators(chosen)
     steps = dict(
         zip([str(design.roles.outcome), *design.label(targets)], [first, *lassos], strict=True)
     )
@@ -59,10 +69,11 @@ def logit_effect(design: Design, plan: Plan) -> Findings:
 
 
 def final_logit(design: Design, controls: Index, covariance: Covariance) -> Effect:
-    with explained(design, union(controls, design.treatments), "the outcome"):
-        return Effect.of(
-            logit(design.sample, design.outcome, controls, covariance, design.treatments)
+    with explained(design, "the outcome"):
+        regression, separated = logit(
+            design.sample, design.outcome, controls, covariance, design.treatments
         )
+    return replace(Effect.of(regression), design=design.set_aside(separated))
 
 
 def _rule(design: Design, plan: Plan, step: str, count: int) -> PlugIn:

@@ -24,8 +24,9 @@ def slopes(
     coefficients = np.zeros((len(sample.source.is_sparse), len(lassos)))
     for response, lasso, column in zip(responses.T, lassos, coefficients.T, strict=True):
         known = lasso.refitted if post else lasso.coefficients
-        if known is None or (post and len(included)):
-            span = sample.widen(sample.span, union(lasso.chosen, included))
+        refitted = sample.with_indicators(union(lasso.chosen, included))
+        if known is None or (post and len(refitted) > len(lasso.chosen)):
+            span = sample.widen(sample.span, refitted)
         else:
             span, column[lasso.chosen] = sample.span, known
             response = response - sample.combine(lasso.chosen, known)

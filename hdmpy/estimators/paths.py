@@ -51,6 +51,8 @@ def lasso_path(
     cluster: Fragment = None,
     weights: str | None = None,
     cov_type: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
 ) -> PathResult:
     """Minimise RSS + λ[α Σ ψⱼ|bⱼ| + ½(1 − α) Σ sd(xⱼ)² bⱼ²] on a grid of λ.
@@ -68,9 +70,9 @@ def lasso_path(
         α: one is the Lasso and zero is ridge.
     ebic_xi : float, optional
         ξ in EBIC = BIC + 2ξ df ln p. By default 1 − ln n/(2 ln p), clipped to [0, 1].
-    formula, data, sqrt, adaptive, adaptive_power, penalty_weights, algorithm
+    sqrt, adaptive, adaptive_power, penalty_weights, algorithm
         As in `lasso`.
-    keep, cluster, weights, cov_type, missing
+    formula, data, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`.
 
     Returns
@@ -112,6 +114,8 @@ def lars(
     cluster: Fragment = None,
     weights: str | None = None,
     cov_type: str | None = None,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
 ) -> PathResult:
     """Least angle regression and its relatives, from the empty model to least squares.
@@ -127,7 +131,7 @@ def lars(
         the column that lowers the RSS most, and refits by least squares.
     max_steps : int, optional
         Stop after this many steps.
-    formula, data, keep, cluster, weights, cov_type, missing
+    formula, data, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`.
 
     Returns

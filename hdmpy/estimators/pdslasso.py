@@ -8,7 +8,7 @@ from typing import Any, Literal
 from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import NOTHING
-from hdmpy.estimators.binary import check_logit
+from hdmpy.estimators.binary import for_logit
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.linear_effect import TITLES, linear_effect
 from hdmpy.estimators.logit_effect import final_logit, logit_effect
@@ -60,7 +60,7 @@ def pdslasso(
     formula : str
         ``"y ~ candidates | fixed effects"``. The treatments may be repeated in it.
     treatment : str or list of str
-        The target terms. Categoricals and interactions are allowed.
+        The target terms. A product such as ``d:m`` brings its lower-order terms as kept controls.
     penalty : Penalty or {"cv", "aic", "aicc", "bic", "ebic", "gcv"}, optional
         The plug-in rule's settings, or another way to choose λ as a robustness check. A logit
         also takes a dict of penalties for its "outcome" and "treatment" steps.
@@ -104,7 +104,8 @@ def pdslasso(
     True
     """
     check_choice("method", method, TITLES)
-    plan = pick(Plan, locals())
+    plan = pick(Plan, locals(), steps=("outcome", "treatment"))
+    plan.check_keywords()
     design = build(pick(Model, locals()), data, capture_context(1))
     if not design.roles.treatments:
         raise ValueError('pdslasso needs the target terms, as in treatment="d".')
@@ -112,11 +113,11 @@ def pdslasso(
         return run(linear_effect, design, plan, _benchmarks)
     if (method, selection, post, sqrt) != ("double_selection", "joint", True, False):
         raise ValueError('family="logit" takes the default method, selection, post and sqrt.')
-    check_logit(design)
     return run(logit_effect, design, plan, _benchmarks)
 
 
 def _benchmarks(design: Design, plan: Plan, selected: Findings) -> Iterator[tuple[str, Findings]]:
+    design = for_logit(design) if plan.family == "logit" else design
     sample, targets, covariance = design.sample, design.treatments, selected.covariance
     for name, controls in (("no candidates", NOTHING), ("all candidates", design.controls)):
         if sample.span.rank + len(controls) + len(targets) < sample.nobs:

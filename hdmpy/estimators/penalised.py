@@ -12,7 +12,14 @@ from hdmpy.arrays import Array, Index, reciprocal
 from hdmpy.estimators.single import single_result
 from hdmpy.formula.design import Design
 from hdmpy.formula.terms import label
-from hdmpy.messages import check_between, check_choice, check_count, check_flags, nearest
+from hdmpy.messages import (
+    check_between,
+    check_choice,
+    check_count,
+    check_flags,
+    check_used,
+    nearest,
+)
 from hdmpy.results.lasso import LassoResult
 from hdmpy.selection.objective import Objective, Penalised, Problem
 from hdmpy.selection.workspace import Selection, Workspace
@@ -40,6 +47,8 @@ class Shape:
         check_flags(sqrt=self.sqrt, rescale=self.rescale, post=self.post)
         if not isinstance(self.adaptive, Mapping | pd.Series):
             check_flags(adaptive=self.adaptive)
+        check_used(self._is_adaptive, "adaptive=", adaptive_power=(self.adaptive_power, 1))
+        check_used(self.l1_ratio > 0, "l1_ratio above 0", algorithm=(self.algorithm, "active_set"))
         if self.sqrt and (self.l1_ratio != 1 or self.algorithm != "active_set"):
             raise ValueError("sqrt=True needs l1_ratio=1 and the default algorithm.")
 
@@ -114,6 +123,9 @@ def levels_of(
         if lambda_min_ratio is not None:
             check_between("lambda_min_ratio", lambda_min_ratio, 0, 1)
         return model.grid(n_lambdas, lambda_min_ratio, wide)
+    check_used(
+        False, "lam=None", n_lambdas=(n_lambdas, 100), lambda_min_ratio=(lambda_min_ratio, None)
+    )
     levels = np.unique(np.asarray(lam, dtype=float))[::-1]
     if not (len(levels) and np.isfinite(levels).all() and levels[-1] >= 0):
         raise ValueError(f"lam must hold numbers that are zero or more, not {lam!r}.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias, TypeVar
 
 from hdmpy.formula.design import Design
-from hdmpy.messages import check_between, check_choice, check_count, check_flags
+from hdmpy.messages import check_between, check_choice, check_count, check_flags, check_used
 from hdmpy.results.describe import penalty_text
 from hdmpy.selection.criteria import CRITERIA
 from hdmpy.selection.penalty import Penalty
@@ -14,7 +14,6 @@ from hdmpy.selection.tuned import Tuned
 
 Settings = TypeVar("Settings")
 PenaltyChoice: TypeAlias = Penalty | Mapping[str, Penalty] | str | None
-STEPS = ("outcome", "treatment", "propensity")
 
 
 def pick(kind: type[Settings], arguments: Mapping[str, Any], **more: Any) -> Settings:
@@ -25,7 +24,13 @@ def pick(kind: type[Settings], arguments: Mapping[str, Any], **more: Any) -> Set
 
 @dataclass(frozen=True)
 class Plan:
-    """`multiple` scales every plug-in penalty, for sensitivity analysis."""
+    """How to estimate.
+
+    Attributes
+    ----------
+    multiple : scales every plug-in penalty, for sensitivity analysis.
+    steps : the Lassos that can each have a penalty of their own.
+    """
 
     penalty: PenaltyChoice = None
     post: bool = True
@@ -41,6 +46,7 @@ class Plan:
     trim: float = 0.01
     seed: int = 0
     multiple: float = 1.0
+    steps: tuple[str, ...] = ("outcome",)
 
     def __post_init__(self) -> None:
         check_flags(post=self.post, sqrt=self.sqrt, safeguard=self.safeguard)
@@ -58,13 +64,25 @@ class Plan:
             if self.family == "logit":
                 raise ValueError("Logistic Lassos take only a plug-in hdmpy.Penalty.")
         elif isinstance(self.penalty, Mapping) and self.family == "logit":
-            for step in self.penalty:
-                check_choice("penalty step", step, STEPS)
+            for step, penalty in self.penalty.items():
+                check_choice("penalty step", step, self.steps)
+                if not isinstance(penalty, Penalty):
+                    raise TypeError(
+                        f"The {step} penalty must be an hdmpy.Penalty, not {penalty!r}."
+                    )
         elif not isinstance(self.penalty, Penalty | None):
             raise TypeError(
                 f"penalty= takes an hdmpy.Penalty, not {self.penalty!r}. For a λ of your own, "
                 "use hdmpy.lasso(..., lam=) or hdmpy.Penalty(lambda0=)."
             )
+
+    def check_keywords(self, refits: bool = False) -> None:
+        """Refuse what the method would ignore. `refits` says that every method can be shrunk."""
+        folds, repeats = (self.folds, Plan.folds), (self.repeats, Plan.repeats)
+        check_used(self.method == "cross_fit", 'method="cross_fit"', folds=folds, repeats=repeats)
+        check_used(self.method == "fuller", 'method="fuller"', fuller=(self.fuller, Plan.fuller))
+        is_shrunk = refits or self.method in ("partialling_out", "cross_fit")
+        check_used(is_shrunk, 'method="partialling_out" or "cross_fit"', post=(self.post, True))
 
     def plug_in(self, design: Design, step: str = "outcome") -> PlugIn:
         penalty = self.penalty.get(step) if isinstance(self.penalty, Mapping) else self.penalty

@@ -1,6 +1,7 @@
 """An effect estimator's findings as a labelled result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,11 @@ from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.follow_up import Recipe, compare, sensitivity
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
+from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import COLLINEAR, Collinear, Regression
 from hdmpy.messages import listing, warn
 from hdmpy.results import describe
-from hdmpy.results.base import Equation
+from hdmpy.results.base import Equation, Result
 from hdmpy.results.effect import EffectResult, Safeguard
 from hdmpy.results.estimates import Estimates
 from hdmpy.results.origin import Origin
@@ -40,24 +42,34 @@ def run(
 
     names, effect, covariance = design.label(findings.targets), findings.effect, findings.covariance
     use_t = findings.use_t(plan)
+    if effect.design and effect.design.sample.nobs < design.sample.nobs:
+        design = effect.design
+        covariance = Covariance.of(design.sample, covariance.kind, covariance.small_sample)
 
     def targets(found: Effect) -> Estimates:
         return Estimates(names, found.coef, found.cov, found.df_resid, use_t)
 
-    def whole(found: Regression) -> Estimates:
+    def whole(found: Regression, outcome: str, title: str) -> Result:
         shown = found.ids >= 0  # The others stand for rows that were left out.
         cov = found.cov if shown.all() else found.cov[np.ix_(shown, shown)]
-        return Estimates(
-            design.label(found.ids[shown]), found.coef[shown], cov, found.df_resid, use_t
-        )
+        facts = [("Outcome", outcome), *account.facts[1:]]
+        own = replace(account, title=title, outcome=outcome, facts=facts, findings=[], notes=[])
+        labels, nobs = design.label(found.ids[shown]), design.sample.nobs
+        return Result(labels, found.coef[shown], cov, found.df_resid, use_t, nobs, own, None)
 
-    regressions = [whole(regression) for regression in effect.regressions]
-    regressions *= len(names) if len(regressions) == 1 else 1
     published = targets(findings.published or effect)
     stages = dict(zip(names, findings.first_stages, strict=False))
     selected = len(findings.controls) + len(without(findings.instruments, design.kept_instruments))
     selected += len(findings.added) + len(findings.added_instruments)
     lines, notes = _lines(design, findings, published), _notes(findings)
+    account = describe.account(
+        design, findings.title, covariance, selected, plan.describe(design), lines, notes
+    )
+    regressions: list[Estimates] = [
+        whole(regression, account.outcome, "The final regression")
+        for regression in effect.regressions
+    ]
+    regressions *= len(names) if len(regressions) == 1 else 1
     return EffectResult(
         names,
         effect.coef,
@@ -65,9 +77,7 @@ def run(
         effect.df_resid,
         use_t,
         design.sample.nobs,
-        describe.account(
-            design, findings.title, covariance, selected, plan.describe(design), lines, notes
-        ),
+        account,
         findings.equation or _equation(design, effect, plan),
         design.label(findings.controls),
         design.label(findings.instruments),
@@ -81,7 +91,7 @@ def run(
             design.label(findings.added_instruments),
         ),
         findings.identified,
-        {name: whole(stage.regression) for name, stage in stages.items()},
+        {name: whole(stage.regression, name, "First stage") for name, stage in stages.items()},
         findings.overidentification,
         findings.overlap,
         {
@@ -127,7 +137,7 @@ def _equation(design: Design, effect: Effect, plan: Plan) -> Equation | None:
         ids = union(total.nonzero()[0], ids)
         coef = total[ids]
     predictor = design.predictor(ids, coef, regression.effects)
-    predict = describe.Probability(predictor) if plan.family == "logit" else predictor
+    predict = design.probability(predictor) if plan.family == "logit" else predictor
     return describe.equation(design, regression.residual, predict, regression.effects)
 
 
@@ -183,7 +193,7 @@ def _notes(findings: Findings) -> list[str]:
 
 def _collinear(design: Design, target: int, partners: Index) -> str:
     name, sample, column = design.names[target], design.sample, np.array([target])
-    if not np.ptp(design.columns.dense(column, None)):
+    if not np.ptp(design.unweighted(column)):
         return f"{name!r} is constant on the rows used."
     if sample.effects and not sample.absorbed.sweep(sample.dense(column), COLLINEAR).any():
         return f"{name!r} is absorbed by the fixed effects: it does not vary within them."
@@ -191,4 +201,5 @@ def _collinear(design: Design, target: int, partners: Index) -> str:
     return (
         f"{name!r} is a copy or an exact combination of {listing(others)}, so it has no "
         "variation of its own. Remove those terms."
+        + (" If a factor is far from zero, centre it." if ":" in name else "")
     )

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 from formulaic.utils.context import capture_context
 
-from hdmpy.arrays import NOTHING
-from hdmpy.estimators.binary import check_logit, explained
+from hdmpy.estimators.binary import explained, for_logit
 from hdmpy.estimators.plan import Plan, pick
 from hdmpy.estimators.single import single_result, sup_score
-from hdmpy.formula.design import build
+from hdmpy.formula.design import Design, build
 from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
+from hdmpy.inference.sup_score import SupScoreTest
 from hdmpy.results.lasso import LassoResult
 from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.penalty import Penalty
+from hdmpy.selection.plug_in import PlugIn
 
 
 def rlasso(
@@ -49,7 +50,7 @@ def rlasso(
     formula : str
         ``"y ~ candidates | fixed effects"``. ``.`` is every column without another role.
     data : DataFrame or mapping
-        A pandas or polars DataFrame, or names mapped to vectors and dense or sparse matrices.
+        A pandas, polars or pyarrow frame, or names mapped to vectors and dense or sparse matrices.
     keep : str or list of str, optional
         Terms that are never penalised.
     include : str or list of str, optional
@@ -60,8 +61,9 @@ def rlasso(
         The column of weights.
     weight_type : {"analytic", "probability"}
         Probability weights always get robust loadings and standard errors.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC"}, optional
-        By default cluster-robust given `cluster`; else HC3, or HC1 with fixed effects.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, optional
+        By default cluster-robust given `cluster`; else HC3, or HC1 with fixed effects. "HAC" is
+        within panels, and "DK" is Driscoll and Kraay's, which sums all rows of a period first.
     small_sample : bool
         False drops degrees-of-freedom factors and uses the normal law, as Stata does. Absorbed
         effects still count, since leaving them out is wrong in any sample.
@@ -70,9 +72,11 @@ def rlasso(
     kernel : {"bartlett", "parzen", "truncated"}
         For HAC.
     time, panel : str, optional
-        For HAC, the columns of periods and of units. Without `time`, rows are in time order.
+        The columns of periods and of units, for ``lag()`` and for HAC errors. Without `time`, rows
+        are in time order.
     missing : {"drop", "indicator"}
-        Drop incomplete rows, or fill gaps in candidate controls with zero and offer indicators.
+        Drop incomplete rows, or fill gaps in candidate controls with their means. An indicator
+        of the gaps then accompanies each such control.
     penalty : Penalty, optional
         The rule's settings.
     post : bool
@@ -100,7 +104,9 @@ def rlasso(
     True
     """
     plan = pick(Plan, locals())
-    design = build(pick(Model, locals()), data, capture_context(1))
+    model = pick(Model, locals())
+    model.check_errors_are_used(post, in_selection=True)
+    design = build(model, data, capture_context(1))
     if isinstance(penalty, str):
         raise ValueError(
             "rlasso takes an hdmpy.Penalty. For other rules use cvlasso or lasso_path."
@@ -124,6 +130,10 @@ def rlassologit(
     weight_type: str = "analytic",
     cov_type: str | None = None,
     small_sample: bool = True,
+    bandwidth: int | None = None,
+    kernel: str = "bartlett",
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
     penalty: Penalty | None = None,
     post: bool = True,
@@ -140,6 +150,8 @@ def rlassologit(
         ``"y ~ candidates"``, with an outcome of zeros and ones.
     data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, penalty, post, seed
         As in `rlasso`. The default covariance is HC1.
+    bandwidth, kernel, time, panel
+        As in `rlasso`.
 
     Returns
     -------
@@ -159,14 +171,17 @@ def rlassologit(
     ['offer']
     """
     plan = pick(Plan, locals(), family="logit")
-    design = build(pick(Model, locals()), data, capture_context(1))
-    check_logit(design)
+    model = pick(Model, locals())
+    model.check_errors_are_used(post, in_selection=True)
+    design = build(model, data, capture_context(1))
+    design = for_logit(design)
     rule, count = plan.plug_in(design), len(design.controls)
-    with explained(design, NOTHING, "the outcome"):
-        selection = select_logit(
-            rule, design.workspace(count), design.outcome, np.ones(count, bool)
-        )
+    selection = select_logit(rule, design.workspace(count), design.outcome, np.ones(count, bool))
     title = f"{'Post-' * post}Lasso logit with the plug-in penalty"
-    with explained(design, selection.chosen, "the outcome"):
-        jobs = {"sup_score": partial(sup_score, rule)}
+    jobs = {"sup_score": partial(_logit_sup_score, rule)}
+    with explained(design, "the outcome"):
         return single_result(design, selection, post, title, plan.describe(design), jobs)
+
+
+def _logit_sup_score(rule: PlugIn, design: Design, *arguments: Any) -> SupScoreTest:
+    return sup_score(rule, for_logit(design), *arguments)

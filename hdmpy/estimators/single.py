@@ -8,7 +8,8 @@ import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, union
 from hdmpy.formula.design import Design
-from hdmpy.inference.regression import effects_of, logit, regress
+from hdmpy.inference.logit import Separation, logit
+from hdmpy.inference.regression import effects_of, regress
 from hdmpy.inference.sup_score import SupScoreTest, critical_value
 from hdmpy.matrix.span import Span
 from hdmpy.messages import check_between, check_count
@@ -17,7 +18,6 @@ from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
 from hdmpy.selection.plug_in import PlugIn, largest_scores
 from hdmpy.selection.workspace import Selection
-from hdmpy.solver.logistic import Separation
 
 NAIVE = (
     "The standard errors ignore selection, so they are not valid for inference. "
@@ -38,6 +38,8 @@ def single_result(
     """Complete the shrunk slopes with the unpenalised terms, refit, and label both."""
     sample, binary = design.sample, selection.index is not None
     chosen = union(selection.chosen, design.included)
+    if post:
+        chosen = sample.with_indicators(chosen)
     slopes = np.zeros(len(chosen))
     slopes[chosen.searchsorted(selection.chosen)] = selection.coefficients
     unpenalised = sample.widen(sample.span, free)
@@ -51,23 +53,27 @@ def single_result(
     df_resid = sample.nobs - unpenalised.rank - len(chosen)
 
     covariance = design.covariance(least_squares=not binary)
+    shown = np.ones(len(ids), dtype=bool)
     if not post:
         refitted = (
             _refit(design, unpenalised, chosen, ids, binary) if df_resid > 0 else shrunk * np.nan
         )
     else:
         if binary:
-            regression = logit(sample, design.outcome, chosen, covariance)
+            regression, separated = logit(sample, design.outcome, chosen, covariance)
+            if separated:  # As in Stata, what predicts those rows has no coefficient to show.
+                design, shown = design.set_aside(separated), np.isin(ids, regression.ids)
+                covariance = design.covariance(least_squares=False)
         else:
             regression = regress(design.response, sample.widen(unpenalised, chosen), covariance)
-        place = _places(regression.ids, ids)
+        place = _places(regression.ids, ids[shown])
         coef = refitted = np.append(regression.coef, 0)[place]
         cov = np.pad(regression.cov, (0, 1))[np.ix_(place, place)]
         residual, effects, df_resid = regression.residual, regression.effects, regression.df_resid
 
-    predictor = design.predictor(ids, coef, effects)
+    predictor = design.predictor(ids[shown], coef, effects)
     equation = describe.equation(
-        design, residual, describe.Probability(predictor) if binary else predictor, effects
+        design, residual, design.probability(predictor) if binary else predictor, effects
     )
     sigma = selection.sigma if selection.sigma >= 0 else float(np.sqrt(np.mean(residual**2)))
     fit = f"lambda = {selection.lambda_:.5g}, sigma = {sigma:.4g}, "
@@ -79,12 +85,12 @@ def single_result(
         *findings,
     ]
     return LassoResult(
-        design.label(ids),
+        design.label(ids[shown]),
         coef,
         cov,
         df_resid,
         covariance.uses_t(linear=not binary),
-        sample.nobs,
+        design.sample.nobs,
         describe.account(
             design, title, covariance if post else None, len(chosen), penalty, lines, notes
         ),
@@ -94,6 +100,7 @@ def single_result(
         sigma,
         selection.n_iter,
         selection.converged,
+        design.label(ids),
         shrunk,
         refitted,
         design.names[: len(design.controls)],
@@ -112,8 +119,12 @@ def _refit(design: Design, unpenalised: Span, chosen: Index, ids: Index, binary:
     """Unpenalised coefficients alone, to show beside the shrunk ones."""
     if binary:
         try:
-            regression = logit(design.sample, design.outcome, chosen, design.covariance(False))
+            regression, separated = logit(
+                design.sample, design.outcome, chosen, design.covariance(False)
+            )
         except Separation:
+            return np.full(len(ids), np.nan)
+        if separated:
             return np.full(len(ids), np.nan)
         return np.append(regression.coef, 0)[_places(regression.ids, ids)]
     span = design.sample.widen(unpenalised, chosen)

@@ -7,13 +7,15 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import union
 from hdmpy.estimators.arms import Arms
-from hdmpy.estimators.binary import check_no_effects, most_controls
+from hdmpy.estimators.binary import check_no_effects, explained, most_controls
 from hdmpy.estimators.findings import Findings
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
 from hdmpy.formula.design import Design, build
 from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
+from hdmpy.formula.terms import label
+from hdmpy.inference.logit import Separation
 from hdmpy.inference.regression import with_targets
 from hdmpy.inference.safeguard import check_controls
 from hdmpy.messages import check_choice
@@ -40,6 +42,8 @@ def telasso(
     weights: str | None = None,
     weight_type: str = "analytic",
     small_sample: bool = True,
+    time: str | None = None,
+    panel: str | None = None,
     missing: str = "drop",
     penalty: PenaltyChoice = None,
     post: bool = True,
@@ -62,20 +66,23 @@ def telasso(
     formula : str
         ``"y ~ candidates"``.
     treatment : str
-        A term with two values.
+        A term with two values. The larger one, or the later label, is the treated one.
     instrument : str, optional
         A term with two values. It turns the ATE into the LATE and the ATET into the LATET.
     estimand : {"ate", "atet", "late", "latet"}
     penalty : Penalty or dict, optional
-        One for all steps, or one each for "outcome", "treatment" (take-up) and "propensity".
+        One for all steps, or one each for "outcome", "propensity" and, given an instrument,
+        "treatment" (take-up).
     method : {"partialling_out", "double_selection", "cross_fit"}
         Refit each model on its own selection; or on all that any Lasso selected; or predict each
         row from Lassos that did not see it.
     trim : float
         Propensities are clipped to [trim, 1 − trim]. No row is dropped.
-    include, safeguard, folds, repeats
+    safeguard, folds, repeats
         As in `pdslasso`.
-    data, keep, cluster, weights, weight_type, small_sample, missing, post, seed
+    data, keep, include, cluster, weights, weight_type, small_sample, time, panel, missing
+        As in `rlasso`.
+    post, seed
         As in `rlasso`.
 
     Returns
@@ -98,7 +105,9 @@ def telasso(
     0
     """
     check_choice("method", method, ("partialling_out", "double_selection", "cross_fit"))
+    steps = ("outcome", "propensity", *(["treatment"] if instrument is not None else []))
     plan = pick(Plan, locals(), family="logit")
+    plan.check_keywords(refits=True)
     if treatment is None:
         raise ValueError('telasso needs the binary treatment, as in treatment="d".')
     if instrument is None and estimand.startswith("l"):
@@ -108,6 +117,11 @@ def telasso(
     check_no_effects(design)
     if not len(design.sample.intercept):
         raise ValueError("telasso needs the intercept.")
+    if products := [term for term in design.roles.treatments.values() if len(term) > 1]:
+        raise ValueError(
+            f"telasso compares two arms, and cannot hold the parts of {label(products[0])} fixed. "
+            f"For the product alone write I({' * '.join(products[0])})."
+        )
     if len(design.treatments) != len(terms):
         raise ValueError(
             f"{' and '.join(map(str, terms))} must each be a different column with two values."
@@ -116,10 +130,26 @@ def telasso(
 
 
 def average_effect(design: Design, plan: Plan) -> Findings:
-    arms, sample = Arms(design, plan), design.sample
+    """An effect on the treated loses nothing by rows that are certain to be untreated."""
+    while True:
+        arms = Arms(design, plan)
+        try:
+            return _average_effect(arms)
+        except Separation as error:
+            rows = error.separated.rows
+            is_harmless = len(rows) == len(arms.assigned) and not arms.assigned[rows].any()
+            if not (arms.on_treated and is_harmless):
+                with explained(design, f"{arms.names[-1]} (there is no overlap)"):
+                    raise
+            design = design.set_aside(error.separated)
+
+
+def _average_effect(arms: Arms) -> Findings:
+    design, plan, sample = arms.design, arms.plan, arms.design.sample
     work = design.workspace(len(design.controls))
     fits = arms.fit(work, np.arange(sample.nobs), design.included)
-    controls = union(design.included, *(step.chosen for step in fits.steps.values()))
+    chosen = union(design.included, *(step.chosen for step in fits.steps.values()))
+    controls = sample.with_indicators(chosen)
     span = sample.widen(sample.span, controls)
     with_targets(span, arms.weighted[:, -1:], design.treatments[-1:])
     if plan.method == "double_selection":

@@ -1,7 +1,7 @@
 """A model and its data as arrays, ready for any estimator."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,21 +9,26 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import NOTHING, Array, Index
+from hdmpy.formula.absorbed import Grouping, grouping
 from hdmpy.formula.columns import Columns
+from hdmpy.formula.dependence import Dependence, dependence
 from hdmpy.formula.factors import Factors
+from hdmpy.formula.fingerprint import Fingerprint
+from hdmpy.formula.lags import Timing
 from hdmpy.formula.mask import fix_sample
 from hdmpy.formula.memory import Memory
 from hdmpy.formula.model import Model
-from hdmpy.formula.periods import periods
-from hdmpy.formula.prediction import Grouping, Predictor, grouping
-from hdmpy.formula.roles import Roles, assign, check_overlaps
+from hdmpy.formula.overlaps import check_overlaps
+from hdmpy.formula.prediction import Predictor, Probability, remember
+from hdmpy.formula.products import code_terms
+from hdmpy.formula.roles import Roles, assign
 from hdmpy.formula.syntax import Parts, from_hdm, parse
 from hdmpy.formula.table import Table
-from hdmpy.formula.terms import key, label
+from hdmpy.formula.terms import Term, key, label
 from hdmpy.inference.covariance import Covariance
-from hdmpy.matrix.errors import Errors, autocorrelated, clustered, independent
+from hdmpy.inference.logit import Separated
 from hdmpy.matrix.sample import Sample
-from hdmpy.messages import counted
+from hdmpy.messages import listing
 from hdmpy.selection.folds import canonical_order
 from hdmpy.selection.workspace import Workspace
 
@@ -36,10 +41,13 @@ class Design:
 
     Attributes
     ----------
+    rows : the data's rows that are in the sample, if not all.
     outcome : on the sample's rows, unweighted.
     included : the candidates that every final regression contains.
+    lower_order : the terms that are kept because a target is their product.
+    parents : for a column of a product target or instrument, those of its lower-order terms.
     lost : the rows that each column's gaps cost.
-    errors_text : the error structure in words.
+    certainties : the directions that separate the rows which were set aside.
     """
 
     model: Model
@@ -47,6 +55,7 @@ class Design:
     factors: Factors
     columns: Columns
     sample: Sample
+    rows: Index | None
     outcome: Array
     controls: Index
     instruments: Index
@@ -54,10 +63,14 @@ class Design:
     endogenous: Index
     kept_instruments: Index
     included: Index
+    lower_order: list[Term]
+    parents: dict[int, Index]
     groupings: list[Grouping]
+    dependence: Dependence
+    fingerprint: Fingerprint
     lost: dict[str, int]
-    errors_text: str
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+    certainties: tuple[Array, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -71,21 +84,39 @@ class Design:
         """The outcome, weighted as the sample's columns are."""
         return self.outcome * self.sample.root
 
-    @property
-    def index(self) -> pd.Index:
-        index, rows = self.factors.table.index, self.factors.rows
-        return index if rows is None else index[rows]
+    def unweighted(self, ids: Index) -> Array:
+        """Some columns on the sample's rows, as the data has them."""
+        return self.columns.dense(ids, self.sample.rows)
 
     @property
-    def fingerprint(self) -> Array:
-        """Sums that change if the data does."""
-        return np.concatenate(
-            [[len(self.names), self.response @ self.response], *self.columns.sums]
-        )
+    def index(self) -> pd.Index:
+        index = self.factors.table.index
+        return index if self.rows is None else index[self.rows]
 
     @cached_property
     def order(self) -> Index:
         return canonical_order(self.sample, self.outcome, np.arange(len(self.names)))
+
+    def set_aside(self, separated: Separated) -> "Design":
+        """The design without the rows that a logit predicts perfectly, which are counted."""
+        if not separated:
+            return self
+        rows = np.flatnonzero(~separated.rows)
+        terms = listing([label(term) for term in self._terms_of(np.array(separated.culprits))])
+        reason = f"set aside as perfectly predicted by {terms}"
+        return replace(
+            self,
+            sample=self.sample.take(rows).normalised(),
+            rows=rows if self.rows is None else self.rows[rows],
+            outcome=self.outcome[rows],
+            dependence=self.dependence.take(rows),
+            lost=self.lost | {reason: self.lost.get(reason, 0) + int(separated.rows.sum())},
+            certainties=(*self.certainties, *separated.directions),
+        )
+
+    def _terms_of(self, ids: Index) -> list[Term]:
+        owners = self.columns.starts.searchsorted(ids, side="right") - 1
+        return [self.columns.terms[k] for k in sorted(set(owners.tolist()))]
 
     def workspace(self, count: int) -> Workspace:
         """The first `count` columns as candidates."""
@@ -93,131 +124,148 @@ class Design:
 
     def covariance(self, least_squares: bool = True) -> Covariance:
         model, sample = self.model, self.sample
-        kind = model.cov_type
+        kind = "HAC" if model.is_serial else model.cov_type
         if kind is None or kind == "cluster":
             leveraged = least_squares and not sample.effects and not sample.errors.clusters
             kind = "HC0" if not model.small_sample else "HC3" if leveraged else "HC1"
         return Covariance.of(sample, kind, model.small_sample)
 
     def predictor(self, ids: Index, coef: Array, effects: Sequence[Array]) -> Predictor:
-        owners = self.columns.starts.searchsorted(ids, side="right") - 1
-        terms = [self.columns.terms[k] for k in sorted(set(owners.tolist()))]
+        terms = self._terms_of(ids)
+        absorbed = zip(self.roles.effects, self.groupings, effects, strict=True)
         return Predictor(
-            terms,
-            self.columns.reduced,
-            replace(self.factors.memory, fitted=True),
-            self.label(ids),
-            coef,
-            list(zip(self.groupings, effects, strict=True)),
+            terms=terms,
+            codings=self.columns.codings,
+            memory=remember(self.factors, [*terms, *(e.slopes for e in self.roles.effects)]),
+            labels=self.label(ids),
+            coef=coef,
+            effects=list(absorbed),
         )
+
+    def probability(self, log_odds: Predictor) -> Probability:
+        """A logit's predictions, which are certain for rows like those that were set aside."""
+        certainties = [self.predictor(c.nonzero()[0], c[c != 0], []) for c in self.certainties]
+        return Probability(log_odds, certainties)
 
 
 def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
     """Read the data once, and refuse what would give a misleading number."""
     parts = parse(model.formula)
-    if model.instrumented and not parts.endogenous:
-        advice = from_hdm(parts) if parts.effects else "Write y ~ controls + [d ~ instruments]."
-        raise ValueError(f"ivlasso needs endogenous variables and instruments. {advice}")
-    if parts.endogenous and not model.instrumented:
-        raise ValueError("Only ivlasso takes the bracket [endogenous ~ instruments].")
+    _check_bracket(model, parts)
     factors = Factors(Table(data), Memory(), caller or {})
     keywords = {"weights": model.weights, "time": model.time, "panel": model.panel, **model.extra}
     roles = assign(
         parts, factors, model.treatment, model.keep, model.include, model.cluster, keywords
     )
+    is_grouped = bool(roles.effects or roles.clusters)
+    factors.memory.timing = Timing(
+        roles.columns.get("time"), roles.columns.get("panel"), is_grouped
+    )
 
-    groups = [list(terms.values()) for terms in roles.regressors]
-    columns = Columns([term for terms in groups for term in terms], roles.reduced(), factors)
+    # The rows.
+    columns = Columns(roles.regressors, factors)
     notes = check_overlaps(roles, factors, columns.other_terms)
-    lost, indicators = fix_sample(model, roles, factors, columns, groups, notes)
-    if indicators:
-        columns.insert(len(groups[0]), indicators)
-        groups[0] += indicators
-
+    mask = fix_sample(roles, factors, columns, fill=model.missing == "indicator")
+    model.check_time_is_used(factors.evaluator.uses_time)
     outcome = factors.vector(roles.outcome, "outcome")
     if outcome.min() == outcome.max():
         raise ValueError(f"The outcome {roles.outcome!r} is constant on the rows used.")
-    columns.evaluate()
+    root = np.ones(factors.nobs)
+    if "weights" in roles.columns:
+        factors.weights = factors.vector(roles.columns["weights"], "weight")
+        root = np.sqrt(factors.weights / factors.weights.mean())
+    groupings, effects = [], []
+    for absorbed in roles.effects:
+        levels, codes = grouping(factors, absorbed.term)
+        _check_levels(parts, levels, len(codes))
+        groupings.append(levels)
+        effects.append(absorbed.on(factors, codes))
+    errors = dependence(model, roles, factors)
+
+    # The columns.
+    coded = code_terms(roles, factors, effects)
+    roles, groups = coded.roles, coded.roles.regressors
+    groups[0] += mask.indicators
+    columns.evaluate(groups, coded.codings, pruned={*groups[2], *groups[3]})
+    _check_variation(roles, columns, factors)
     bounds = columns.starts[np.cumsum([0, *map(len, groups)])]
     controls, instruments, treatments, endogenous, kept_instruments, kept, intercept = map(
         np.arange, bounds[:-1], bounds[1:]
     )
-    first = len(groups[0]) + len(groups[1])
-    for k, term in enumerate(groups[2] + groups[3], start=first):
-        if columns.starts[k] == columns.starts[k + 1]:
-            raise ValueError(f"{label(term)!r} is constant on the rows used.")
-    included = [
-        np.arange(columns.starts[k], columns.starts[k + 1])
-        for k, term in enumerate(groups[0] + groups[1] if roles.included else [])
-        if key(term) in roles.included
-    ]
+    sample = Sample(columns, root, errors.errors, effects, intercept, kept, columns.indicators())
+    included = (
+        [t for t in groups[0] + groups[1] if key(t) in roles.included] if roles.included else []
+    )
 
-    root = np.ones(factors.nobs)
-    if "weights" in roles.columns:
-        weights = factors.vector(roles.columns["weights"], "weight")
-        root = np.sqrt(weights / weights.mean())
-    absorbed = [grouping(factors, term) for term in roles.effects]
-    _check_effects(parts, absorbed)
-    errors, errors_text = _errors(model, roles, factors)
-    sample = Sample(columns, root, errors, [codes for _, codes in absorbed], intercept, kept)
+    # A target and two candidates tell apart the rows that share an outcome.
+    telling = np.concatenate([treatments[:1], endogenous[:1], controls[:2]])
+    keys = [outcome, root, *columns.dense(telling, None).T, *errors.codes]
+    keys += [values for effect in effects for values in (effect.codes, *effect.slopes)]
     return Design(
-        replace(model, context=factors.memory.context),
-        roles,
-        factors,
-        columns,
-        sample,
-        outcome,
-        controls,
-        instruments,
-        treatments,
-        endogenous,
-        kept_instruments,
-        np.concatenate([NOTHING, *included]),
-        [levels for levels, _ in absorbed],
-        lost,
-        errors_text,
-        notes,
+        model=replace(model, context=factors.memory.context),
+        roles=roles,
+        factors=factors,
+        columns=columns,
+        sample=sample,
+        rows=factors.rows,
+        outcome=outcome,
+        controls=controls,
+        instruments=instruments,
+        treatments=treatments,
+        endogenous=endogenous,
+        kept_instruments=kept_instruments,
+        included=sample.with_indicators(columns.ids(included)) if included else NOTHING,
+        lower_order=coded.lower_order,
+        parents={
+            column: columns.ids(parents)
+            for term, parents in coded.parents.items()
+            for column in columns.ids([term]).tolist()
+        },
+        groupings=groupings,
+        dependence=errors,
+        fingerprint=Fingerprint.of(
+            columns, keys, [levels.index for levels in groupings + errors.clusterings]
+        ),
+        lost=mask.lost,
+        notes=notes + mask.notes,
     )
 
 
-def _check_effects(parts: Parts, absorbed: list[tuple[Grouping, Index]]) -> None:
-    for levels, codes in absorbed:
-        values = levels.index
-        continuous = values.dtype.kind == "f" and (values != np.round(values)).any()
-        if len(values) == len(codes) or (continuous and len(values) > len(codes) / 2):
-            raise ValueError(
-                f"The fixed effect {label(levels.term)!r} has {len(values):,} levels for "
-                f"{len(codes):,} rows, so it absorbs everything. {from_hdm(parts)}"
-            )
+def _check_bracket(model: Model, parts: Parts) -> None:
+    if model.instrumented and not parts.endogenous:
+        advice = from_hdm(parts) if parts.effects else "Write y ~ controls + [d ~ instruments]."
+        raise ValueError(f"ivlasso needs endogenous variables and instruments. {advice}")
+    if parts.endogenous and not model.instrumented:
+        raise ValueError("Only ivlasso takes the bracket [endogenous ~ instruments].")
 
 
-def _errors(model: Model, roles: Roles, factors: Factors) -> tuple[Errors, str]:
-    if len(roles.clusters) > 2:
-        raise ValueError("cluster= takes one or two columns.")
-    if roles.clusters:
-        codes = [grouping(factors, term)[1] for term in roles.clusters]
-        sizes = [
-            f"{label(t)} ({c.max() + 1:,})" for t, c in zip(roles.clusters, codes, strict=True)
-        ]
-        if min(map(np.max, codes)) == 0:
-            raise ValueError(
-                f"There is only one cluster in {' and '.join(sizes)}. Inference needs many."
-            )
-        return clustered(codes), "clustered by " + " and ".join(sizes)
-    if model.cov_type != "HAC":
-        return independent(factors.nobs, model.cov_type != "nonrobust"), ""
+def _check_levels(parts: Parts, levels: Grouping, nobs: int) -> None:
+    values = levels.index
+    continuous = values.dtype.kind == "f" and (values != np.round(values)).any()
+    if len(values) == nobs or (continuous and len(values) > nobs / 2):
+        raise ValueError(
+            f"The fixed effect {label(levels.term)!r} has {len(values):,} levels for "
+            f"{nobs:,} rows, so it absorbs everything. {from_hdm(parts)}"
+        )
 
-    time, panel = roles.columns.get("time"), roles.columns.get("panel")
-    if time is None:
-        period = np.arange(factors.nobs) if factors.rows is None else factors.rows
-    else:
-        period = periods(time, factors.series(time))
-    units = (
-        np.zeros(factors.nobs, dtype=np.intp) if panel is None else grouping(factors, (panel,))[1]
-    )
-    length = len(pd.unique(period))
-    # The rule of Newey and West (1994).
-    bandwidth = int(4 * (length / 100) ** (2 / 9)) if model.bandwidth is None else model.bandwidth
-    text = f"HAC, {model.kernel} kernel, {counted(bandwidth, 'lag')} of {time or 'row order'}"
-    text += f" within {panel}" if panel else ", summed by period" * (length < factors.nobs)
-    return autocorrelated(period, units, bandwidth, model.kernel), text
+
+def _check_variation(roles: Roles, columns: Columns, factors: Factors) -> None:
+    """Refuse a target or kept term that is constant, which is usually a mistaken comparison."""
+    has_constant = roles.intercept or any(effect.has_intercept for effect in roles.effects)
+    for term in [term for term in roles.unpenalised_terms if term]:
+        ids = columns.ids([term])
+        if len(ids) > 1:
+            continue
+        values = columns.dense(ids, None)
+        if len(ids) and (values.min() < values.max() or (values.any() and not has_constant)):
+            continue
+        # A list of controls from another program often brings its own column of ones.
+        is_ones = label(term) in factors.table.plain and (values == 1).all()
+        if is_ones and term in roles.kept and len(roles.kept) > 1:
+            continue
+        message = f"{label(term)!r} is constant on the rows used."
+        for name in {name for factor in term for name in factors.variables(factor)}:
+            if name in factors.table.position and name not in factors.table.plain:
+                labels = factors.series(name).dropna().unique().tolist()
+                message += f" {name} holds {listing([repr(value) for value in labels])}."
+        raise ValueError(message)

@@ -8,14 +8,22 @@ import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.arrays import Array, Index
+from hdmpy.messages import listing
 
 
 class Gap(str):
-    """The factor that marks a column's missing rows; `column` is its place in a matrix."""
+    """The factor that marks the rows which lack `source`: a variable, or a `column` of it."""
 
+    source: str
     variable: str
     column: int | None
+
+    @classmethod
+    def of(cls, source: str, variable: str, column: int | None) -> "Gap":
+        gap = cls(f"missing({source})")
+        gap.source, gap.variable, gap.column = source, variable, column
+        return gap
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +31,12 @@ class Numbers:
     """A numeric factor: one vector for each label, or one sparse matrix."""
 
     labels: list[str]
-    values: list[Array] | Sparse
+    values: Any
+
+    @property
+    def vectors(self) -> list[Array]:
+        """One dense vector for each label."""
+        return list(self.values.toarray().T) if sparse.issparse(self.values) else self.values
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +57,17 @@ class Levels:
             return Numbers([f"{self.name}[{_text(level)}]" for level in self.levels], dummies)
         if self.contrasts is None:
             return Numbers([f"{self.name}[T.{_text(v)}]" for v in self.levels[1:]], dummies[:, 1:])
-        contrasts = self.contrasts() if isinstance(self.contrasts, type) else self.contrasts
-        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
         levels = self.levels.tolist()
-        coding = contrasts.get_coding_matrix(levels, reduced_rank=True)
+        try:
+            contrasts = self.contrasts() if isinstance(self.contrasts, type) else self.contrasts
+            if not isinstance(contrasts, Contrasts):
+                contrasts = CustomContrasts(contrasts)
+            coding = contrasts.get_coding_matrix(levels, reduced_rank=True)
+        except (ValueError, TypeError, IndexError) as error:
+            raise ValueError(
+                f"The contrast in {self.name} does not suit its levels, which are "
+                f"{listing([repr(level) for level in levels])}."
+            ) from error
         form = contrasts.get_factor_format(levels, reduced_rank=True)
         labels = [form.format(name=self.name, field=_text(column)) for column in coding.columns]
         return Numbers(labels, dummies @ sparse.csr_array(coding.to_numpy(dtype=float)))

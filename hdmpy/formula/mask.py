@@ -1,121 +1,130 @@
 """The one sample mask, fixed before any transform learns from the data."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from hdmpy.arrays import Array
 from hdmpy.formula.columns import Columns
 from hdmpy.formula.encodings import Gap
-from hdmpy.formula.expressions import Code, looks_back
 from hdmpy.formula.factors import Factors, matrix_labels
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term
 from hdmpy.messages import counted, listing, warn
 
-# By label: the variable, the place in it if it is a matrix, and the rows that lack it.
-Gaps = dict[str, tuple[str, int | None, Array]]
+COSTLY = 0.1  # Gaps in candidates get a warning once they cost this share of the rows.
 
 
-def find_gaps(factors: Factors, terms: Iterable[Term], columns: Columns | None = None) -> Gaps:
-    """The gaps in all that these terms, and the columns read in bulk, need."""
-    table = factors.table
-    gaps: Gaps = {}
+@dataclass(frozen=True, eq=False)
+class Missing:
+    """The rows that lack a column, one column of a matrix, or a call such as lag(x)."""
+
+    variable: str
+    place: int | None
+    rows: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Mask:
+    """The rows lost to each column, the indicators of filled gaps, and reasons for doubt."""
+
+    lost: dict[str, int]
+    indicators: list[Term]
+    notes: list[str]
+
+
+def find_gaps(
+    factors: Factors, terms: Iterable[Term], columns: Columns | None = None
+) -> dict[str, Missing]:
+    """By label, the gaps in all that these terms, and the columns read in bulk, need."""
+    table, gaps = factors.table, {}
     for factor in dict.fromkeys(factor for term in terms for factor in term):
-        for name in [] if isinstance(factor, Gap) else factors.variables(factor):
-            if isinstance(factor, Code) and looks_back(factor):
-                gaps[str(factor)] = (str(factor), None, factors.lag_gaps(factor))
-            elif name not in table.matrices:
-                gaps[name] = (name, None, table.gaps(name))
-            elif sparse.issparse(matrix := table.matrices[name]):
-                rows = np.bincount(matrix.indices[np.isnan(matrix.data)], minlength=table.nobs)
-                gaps[f"{name}[:]"] = (f"{name}[:]", None, rows > 0)
+        for name, rows in factors.needs(factor).items():
+            if rows is not None:
+                gaps[str(name)] = Missing(name, None, rows)
+            elif name in table.matrices:
+                labels = matrix_labels(name, table.matrices[name])
+                for place, lacking in table.matrix_gaps(name).items():
+                    gaps[labels[place]] = Missing(name, place, lacking)
             else:
-                missing = np.isnan(np.asarray(matrix, dtype=float))
-                for k, label in enumerate(matrix_labels(name, matrix)):
-                    gaps[label] = (name, k, missing[:, k])
-    for label, suspect in columns.suspects.items() if columns else ():
-        gaps[label] = (*suspect[:2], np.isnan(suspect[2]))
-    return {label: gap for label, gap in gaps.items() if gap[2].any()}
+                gaps[name] = Missing(name, None, table.gaps(name))
+    for label, (variable, column, values) in columns.suspects.items() if columns else ():
+        gaps[label] = Missing(variable, column, np.isnan(values))
+    return {label: gap for label, gap in gaps.items() if gap.rows.any()}
 
 
-def complete(gaps: Iterable[tuple[str, int | None, Array]], nobs: int) -> Array:
+def complete(gaps: Iterable[Missing], nobs: int) -> Array:
     """Whether each row has none of these gaps."""
     present = np.ones(nobs, dtype=bool)
-    for _, _, missing in gaps:
-        present &= ~missing
+    for gap in gaps:
+        present &= ~gap.rows
     return present
 
 
-def _indicator(label: str, variable: str, place: int | None) -> Term:
-    gap = Gap(f"missing({label})")
-    gap.variable, gap.column = variable, place
-    return (gap,)
+def fix_sample(roles: Roles, factors: Factors, columns: Columns, fill: bool) -> Mask:
+    """Set the rows to use. With `fill`, a row stays if it lacks only candidate controls."""
+    nobs = factors.table.nobs
+    gaps = find_gaps(factors, [*roles.grouping_terms, *columns.other_terms], columns)
+    lost = {label: int(gap.rows.sum()) for label, gap in gaps.items()}
 
+    def not_needed_by(terms: list[Term]) -> dict[str, Missing]:
+        needed = {name for term in terms for factor in term for name in factors.needs(factor)}
+        return {label: gap for label, gap in gaps.items() if gap.variable not in needed}
 
-def fix_sample(
-    model: Model,
-    roles: Roles,
-    factors: Factors,
-    columns: Columns,
-    groups: list[list[Term]],
-    notes: list[str],
-) -> tuple[dict[str, int], list[Term]]:
-    """Set the rows to use. Returns the rows lost by column, and the gap indicators.
-
-    `groups` holds the terms by role, the candidate controls first. A warning is added to `notes`.
-    """
-    table = factors.table
-    essential = [(roles.outcome, *roles.columns.values()), *roles.effects, *roles.clusters]
-    gaps = find_gaps(factors, [*essential, *columns.other_terms], columns)
-    optional = {}
-    if gaps:
-        needed = [*essential, *(term for terms in groups[1:] for term in terms)]
-        names = {
-            name
-            for term in needed
-            for factor in term
-            for name in [factor, *factors.variables(factor)]
-        }
-        optional = {k: gap for k, gap in gaps.items() if gap[0] not in names and gap[0] in table}
-    present = complete((gap for k, gap in gaps.items() if k not in optional), table.nobs)
-    lost = {label: int(gap[2].sum()) for label, gap in gaps.items()}
+    essential = [*roles.grouping_terms, *roles.unpenalised_terms]
+    in_candidates = not_needed_by(essential) if gaps else {}
+    in_controls = not_needed_by([*essential, *roles.instruments.values()]) if gaps else {}
+    filled = in_controls if fill else {}
+    present = complete((gap for label, gap in gaps.items() if label not in filled), nobs)
+    usable = complete((gap for label, gap in gaps.items() if label not in in_candidates), nobs)
 
     if "weights" in roles.columns and present.any():
-        weights = Factors(table, factors.memory, {})
-        weights.rows = rows = np.flatnonzero(present)
-        values = weights.vector(roles.columns["weights"], "weight")
-        if (values < 0).any():
-            negative = counted(int((values < 0).sum()), "row")
-            raise ValueError(
-                f"The weights {roles.columns['weights']!r} are negative in {negative}."
-            )
-        if not values.all():
-            lost["zero weight"] = int((values == 0).sum())
-            present[rows[values == 0]] = False
-
-    indicators = []
-    if model.missing == "indicator":
-        factors.memory.filled = {gap[0] for gap in optional.values()}
-        indicators = [
-            _indicator(k, *gap[:2]) for k, gap in optional.items() if gap[2][present].any()
-        ]
-        lost = {label: count for label, count in lost.items() if label not in optional}
-    elif optional:
-        usable = present.sum()
-        present &= complete(optional.values(), table.nobs)
-        if 0 < present.sum() < 0.9 * usable:
-            worst = listing(sorted(optional, key=lost.__getitem__, reverse=True), 3)
-            notes.append(
-                f"Gaps in candidate controls ({worst}) cost {usable - present.sum():,} of "
-                f'{usable:,} rows. missing="indicator" keeps those rows.'
-            )
-            warn(notes[-1])
-    if present.sum() < 2:
-        worst = listing([f"{k} ({lost[k]:,})" for k in sorted(lost, key=lost.__getitem__)[::-1]])
-        found = "only one complete row" if present.any() else "no complete rows"
-        raise ValueError(f"The data has {found}." + f" Rows missing: {worst}." * bool(lost))
+        weightless = _weightless(factors, roles.columns["weights"], present)
+        if weightless.any():
+            lost["zero weight"] = int(weightless.sum())
+            present, usable = present & ~weightless, usable & ~weightless
+    lost = {label: count for label, count in lost.items() if label not in filled}
+    _check_enough_rows(present, lost)
     factors.rows = None if present.all() else np.flatnonzero(present)
-    return lost, indicators
+    factors.memory.filled = {gap.variable for gap in filled.values()}
+
+    notes = []
+    if present.sum() < (1 - COSTLY) * usable.sum():
+        costly = sorted(in_candidates.keys() - filled.keys(), key=lambda k: (-lost[k], k))
+        if costly[0] in in_controls:
+            advice = 'missing="indicator" keeps those rows.'
+        else:
+            advice = "Leave those instruments out, or fill their gaps in the data."
+        notes.append(
+            f"Gaps in candidates ({listing(costly, 3)}) cost {usable.sum() - present.sum():,} of "
+            f"{usable.sum():,} rows. {advice}"
+        )
+        warn(notes[-1])
+    indicators: list[Term] = [
+        (Gap.of(label, gap.variable, gap.place),)
+        for label, gap in filled.items()
+        if gap.rows[present].any()
+    ]
+    return Mask(lost, indicators, notes)
+
+
+def _weightless(factors: Factors, column: str, present: Array) -> Array:
+    """The rows whose weight is zero."""
+    weights = factors.on(np.flatnonzero(present)).vector(column, "weight")
+    if (weights < 0).any():
+        negative = counted(int((weights < 0).sum()), "row")
+        raise ValueError(f"The weights {column!r} are negative in {negative}.")
+    weightless = present.copy()
+    weightless[present] = weights == 0
+    return weightless
+
+
+def _check_enough_rows(present: Array, lost: dict[str, int]) -> None:
+    if present.sum() >= 2:
+        return
+    message = "The data has " + ("only one complete row." if present.any() else "no complete rows.")
+    if lost:
+        worst = sorted(lost, key=lost.__getitem__, reverse=True)
+        message += f" Rows missing: {listing([f'{label} ({lost[label]:,})' for label in worst])}."
+    raise ValueError(message)

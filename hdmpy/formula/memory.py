@@ -7,6 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from hdmpy.arrays import Array
+from hdmpy.formula.lags import Timing
+
 
 class Context(dict[str, Any]):
     """The caller's functions and constants that a formula names. Modules pickle by name."""
@@ -26,11 +29,20 @@ class Memory:
 
     Attributes
     ----------
-    filled : the variables whose gaps read as zero.
+    states : what transforms such as scale() have learned.
+    filled : the variables whose gaps are filled.
+    means : by label, what fills a column's gaps.
+    times : one time from each period, if there are lags.
+    unrepeatable : for factors whose value on a row depends on the other rows, a digest of the
+        fitted values. Prediction accepts only rows that give the same.
     """
 
     context: Context = field(default_factory=Context)
-    states: dict[str, dict] = field(default_factory=dict)
+    timing: Timing = field(default_factory=Timing)
+    states: dict[Any, dict] = field(default_factory=dict)
     levels: dict[tuple[str, bool], pd.Index] = field(default_factory=dict)
     filled: set[str] = field(default_factory=set)
+    means: dict[str, float] = field(default_factory=dict)
+    times: pd.Series | None = None
+    unrepeatable: dict[str, Array] = field(default_factory=dict)
     fitted: bool = False

@@ -6,7 +6,7 @@ from hdmpy.formula.memory import Context
 from hdmpy.formula.roles import Fragment
 from hdmpy.inference.covariance import COV_TYPES
 from hdmpy.matrix.errors import KERNELS
-from hdmpy.messages import check_choice, check_count, check_flags
+from hdmpy.messages import check_choice, check_count, check_flags, check_used
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +48,14 @@ class Model:
         if self.bandwidth is not None:
             check_count("bandwidth", self.bandwidth, 0)
 
-        serial = (self.bandwidth, self.time, self.panel, self.kernel) != (
-            None,
-            None,
-            None,
-            "bartlett",
-        )
-        if serial and self.cov_type != "HAC":
-            raise ValueError('bandwidth=, kernel=, time= and panel= need cov_type="HAC".')
-        if self.panel is not None and self.time is None:
+        if (self.bandwidth is not None or self.kernel != "bartlett") and not self.is_serial:
+            raise ValueError('bandwidth= and kernel= need cov_type="HAC" or "DK".')
+        if self.time is None and self.panel is not None:
             raise ValueError("panel= needs time= as well.")
+        if self.time is None and self.cov_type == "DK":
+            raise ValueError('cov_type="DK" needs time=, the column of periods.')
+        if self.weight_type == "probability" and self.weights is None:
+            raise ValueError('weight_type="probability" needs weights=, the name of the column.')
         if self.cluster is None and self.cov_type == "cluster":
             raise ValueError('cov_type="cluster" needs cluster=, the name of the column.')
         if self.cluster is not None and self.cov_type not in (None, "cluster", "HC0", "HC1"):
@@ -66,3 +64,26 @@ class Model:
             )
         if self.weight_type == "probability" and self.cov_type == "nonrobust":
             raise ValueError("Probability weights need a robust cov_type.")
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether the errors are autocorrelated."""
+        return self.cov_type in ("HAC", "DK")
+
+    def check_errors_are_used(self, post: bool, in_selection: bool) -> None:
+        """Shrunk coefficients have no standard errors, though dependence may shape a selection."""
+        is_dependent = self.cluster is not None or self.is_serial
+        check_used(
+            post or (in_selection and is_dependent),
+            "post=True, since shrunk coefficients have no standard errors",
+            cluster=(self.cluster, None),
+            cov_type=(self.cov_type, None),
+        )
+
+    def check_time_is_used(self, has_lags: bool) -> None:
+        is_named = self.panel is not None or self.time not in (None, self.extra.get("folds"))
+        if is_named and not (has_lags or self.is_serial):
+            raise ValueError(
+                'time= and panel= serve lag() and cov_type="HAC", and this call has neither. For '
+                "fixed effects write them after |, and for clustered errors use cluster=."
+            )

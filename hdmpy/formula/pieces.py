@@ -19,7 +19,7 @@ class Grid:
     Attributes
     ----------
     rows : the rows in the sample, if not all.
-    fill : whether gaps read as zero.
+    fills : for each column that has gaps, the value that they read as.
     """
 
     def __init__(self, source: Any, positions: Index) -> None:
@@ -36,7 +36,7 @@ class Grid:
                     np.arange(len(positions)),
                 )
         self.rows: Index | None = None
-        self.fill = False
+        self.fills: dict[int, float] = {}
 
     def _stretches(self, chosen: Index) -> Iterator[tuple[slice, Array]]:
         """The chosen columns, a few at a time; long ones are never copied."""
@@ -79,9 +79,31 @@ class Grid:
                     target[:, some] = (
                         values[:, some] if rows is None else values.T[some].take(rows, 1).T
                     )
-            if self.fill:
-                for column in target.T:
-                    column[np.isnan(column)] = 0
+        for k, column in zip(chosen.tolist() if self.fills else (), out.T, strict=False):
+            if k in self.fills:
+                column[np.isnan(column)] = self.fills[k]
+
+    def inner(self, weights: Array) -> Array:
+        """Each column's sum under each row of weights."""
+        spread = weights
+        if self.rows is not None:
+            spread = np.zeros((len(weights), len(self.column(0))))
+            spread[:, self.rows] = weights
+        sums = np.empty((len(weights), len(self._positions)))
+        with np.errstate(invalid="ignore"):
+            for part, values in self._stretches(np.arange(len(self._positions))):
+                for some in [slice(None)] if values.dtype == float else _tiles(values):
+                    sums[:, part][:, some] = spread @ values[:, some]
+        column = np.empty((weights.shape[1], 1))
+        for k in self.fills:
+            self.write(column, np.array([k]), None)
+            sums[:, [k]] = weights @ column
+        return sums
+
+
+def _tiles(values: Array) -> Iterator[slice]:
+    """Few enough columns at a time that converting them to floats takes little memory."""
+    return blocks(values.shape[1], len(values), 2**20)
 
 
 def _columns(frame: pd.DataFrame, positions: Index) -> Array | list[Array]:
@@ -103,10 +125,9 @@ class Products:
     def __init__(self, columns: list[Sequence[Array]]) -> None:
         self.columns = columns
 
-    @property
-    def sums(self) -> Array:
+    def inner(self, weights: Array) -> Array:
         vectors = {id(vector): vector for column in self.columns for vector in column}
-        return np.array([vector.sum() for vector in vectors.values()])
+        return np.array([weights @ v for v in vectors.values()]).reshape(-1, len(weights)).T
 
     def write(self, out: Array, chosen: Index, rows: Index | None) -> None:
         for target, k in zip(out.T, chosen.tolist(), strict=True):
@@ -125,9 +146,14 @@ class Stored:
             product = _row_products(product, sparse.csr_array(factor))
         self.values = sparse.csc_array(product)
 
-    @property
-    def sums(self) -> Array:
-        return self.values.sum(axis=0)
+    def drop_empty(self) -> Array:
+        """Drop the columns that are all zero. Returns whether each one stays."""
+        is_used = abs(self.values).sum(axis=0) > 0
+        self.values = self.values[:, is_used]
+        return is_used
+
+    def inner(self, weights: Array) -> Array:
+        return (self.values.T @ weights.T).T
 
     def take(self, chosen: Index, rows: Index | None) -> Sparse:
         columns = self.values[:, chosen]

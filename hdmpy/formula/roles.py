@@ -7,11 +7,12 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from hdmpy.formula.expressions import Code, compiled, looks_back
+from hdmpy.formula.absorbed import Absorbed, parse_effects
+from hdmpy.formula.expressions import Code, normalise
 from hdmpy.formula.factors import Factors
-from hdmpy.formula.syntax import Parts
-from hdmpy.formula.terms import Expander, Term, Terms, key, label
-from hdmpy.messages import listing, warn
+from hdmpy.formula.syntax import Parts, outer_signs
+from hdmpy.formula.terms import Expander, Term, Terms, label
+from hdmpy.messages import listing
 
 Fragment: TypeAlias = str | Sequence[str] | None
 
@@ -23,6 +24,8 @@ class Roles:
     Attributes
     ----------
     columns : the single columns that keywords name, by keyword.
+    left_out : the columns that `.` passed over because a target or instrument is made from them.
+    ratios : the factors on both sides of each / among the targets.
     """
 
     outcome: str
@@ -34,35 +37,81 @@ class Roles:
     kept: Terms
     included: Terms
     intercept: bool
-    effects: list[Term]
+    effects: list[Absorbed]
     clusters: list[Term]
     columns: dict[str, str]
+    left_out: list[str]
+    ratios: list[tuple[Term, Term]]
 
     @property
-    def regressors(self) -> list[Terms]:
+    def regressors(self) -> list[list[Term]]:
         """The terms that make columns, in the order in which those are numbered."""
         unpenalised = [self.treatments, self.endogenous, self.kept_instruments, self.kept]
-        return [self.controls, self.instruments, *unpenalised, {(): ()} if self.intercept else {}]
+        roles = [self.controls, self.instruments, *unpenalised]
+        return [*(list(terms.values()) for terms in roles), [()] if self.intercept else []]
 
-    def reduced(self) -> dict[Term, frozenset[str]]:
-        """For unpenalised terms, the factors whose base level another term already covers.
+    def offers(self, term: Term) -> bool:
+        return term in self.controls or term in self.instruments
 
-        A penalised categorical always offers all of its levels.
-        """
-        constant: Terms = {(): ()} if self.intercept or self.effects else {}
-        always = (self.kept | self.treatments | self.endogenous | constant).keys()
-        reduced = {}
-        for terms, others in (
-            (self.kept, {}),
-            (self.kept_instruments, self.kept_instruments),
-            (self.treatments | self.endogenous, self.controls),
-        ):
-            for term in terms.values():
-                margins = {factor: key(tuple(f for f in term if f != factor)) for factor in term}
-                reduced[term] = frozenset(
-                    f for f, m in margins.items() if m in always or m in others
-                )
-        return reduced
+    @property
+    def unpenalised_terms(self) -> list[Term]:
+        return [term for terms in self.regressors[2:] for term in terms]
+
+    @property
+    def grouping_terms(self) -> list[Term]:
+        """All that the model reads besides its regressors."""
+        absorbed = [effect.term + effect.slopes for effect in self.effects]
+        return [(self.outcome, *self.columns.values()), *absorbed, *self.clusters]
+
+
+class _Reader:
+    """Reads the formula's parts and the keywords. `.` is whatever is not yet taken."""
+
+    def __init__(self, factors: Factors) -> None:
+        self.factors, self.table = factors, factors.table
+        self.taken: set[str] = set()
+        self.expand = Expander(self.table, self._dot)
+
+    def _dot(self) -> list[str]:
+        names = [name for name in self.table.names if name not in self.taken]
+        self.factors.swept.update(names)
+        return names
+
+    def terms(self, keyword: str, fragment: object, grouping: bool = False) -> Terms:
+        terms: Terms = {}
+        for text in _fragments(keyword, fragment, self.table.nobs):
+            if text in self.table:
+                terms[text,] = (text,)
+            elif text.strip() not in ("", "0", "1"):
+                terms |= self.expand.keyword(text, grouping)
+        return terms
+
+    def single(self, keyword: str, fragment: object) -> str:
+        """One column. The outcome and the weights may be plain arithmetic."""
+        texts = _fragments(keyword, fragment, self.table.nobs)
+        if len(texts) == 1 and texts[0] not in self.table and (signs := outer_signs(texts[0])):
+            # A sum of outcomes, or of panels, may well mean several.
+            if keyword == "weights" or (keyword == "outcome" and not signs & {"+", ":"}):
+                return normalise(f"I({texts[0]})")
+        elif len(terms := list(self.terms(keyword, texts))) == 1 and len(terms[0]) == 1:
+            return terms[0][0]
+        raise ValueError(
+            f"The {keyword} must be one column or expression, not {fragment!r}. "
+            "Put arithmetic inside I(...)."
+        )
+
+    def variables(self, terms: Iterable[Term]) -> set[str]:
+        plain, found = self.table.plain, set()
+        for term in terms:
+            for factor in term:
+                is_plain = type(factor) is str and factor in plain
+                found.update([factor] if is_plain else self.factors.variables(factor))
+        return found
+
+    def own_variables(self, terms: Terms) -> set[str]:
+        """The variables of targets or instruments, but not those that only moderate them."""
+        mains = self.variables(term for term in terms if len(term) == 1)
+        return mains | self.variables(term for term in terms if not self.variables([term]) & mains)
 
 
 def assign(
@@ -75,134 +124,91 @@ def assign(
     columns: dict[str, str | None],
 ) -> Roles:
     """Give each term its role, and `.` the columns that have none."""
-    table = factors.table
-    taken: set[str] = set()
+    read = _Reader(factors)
+    expand = read.expand
+    outcome = read.single("outcome", parts.outcome)
+    named = {word: read.single(word, text) for word, text in columns.items() if text is not None}
+    read.taken |= read.variables([(outcome, *named.values())])
+    effects = parse_effects(
+        parts.effects,
+        groups_of=lambda text: read.terms("effects", text, grouping=True),
+        column_of=lambda text: read.single("slope variable", text),
+    )
+    clusters = read.terms("cluster", cluster, grouping=True)
+    if cluster is not None and not clusters and _fragments("cluster", cluster, 0):
+        raise ValueError(f"cluster= takes one or two columns, not {cluster!r}.")
+    read.taken |= read.variables([*(effect.term + effect.slopes for effect in effects), *clusters])
 
-    def dot() -> list[str]:
-        names = [name for name in table.names if name not in taken]
-        factors.swept.update(names)
-        return names
+    expand.nested.clear()
+    treatments = read.terms("treatment", treatment)
+    endogenous = read.terms("endogenous", parts.endogenous)
+    ratios = list(expand.nested)
+    sources = read.own_variables(treatments) | read.own_variables(endogenous)
+    passed_over = sources - read.taken
+    read.taken |= sources
 
-    expand = Expander(table.nobs, dot)
-
-    def terms_of(keyword: str, fragment: object) -> Terms:
-        terms: Terms = {}
-        for text in _fragments(keyword, fragment, table.nobs):
-            terms |= {(text,): (text,)} if text in table else expand(text)
-        terms.pop((), None)
-        return terms
-
-    def single(keyword: str, fragment: object) -> str:
-        terms = list(terms_of(keyword, fragment))
-        if len(terms) != 1 or len(terms[0]) != 1:
-            raise ValueError(f"The {keyword} must be one column or expression, not {fragment!r}.")
-        return terms[0][0]
-
-    def variables(terms: Iterable[Term]) -> set[str]:
-        return {name for term in terms for factor in term for name in factors.variables(factor)}
-
-    def own_variables(terms: Terms) -> set[str]:
-        """The variables of targets or instruments, but not those that only moderate them."""
-        mains = variables(term for term in terms if len(term) == 1)
-        return mains | variables(term for term in terms if not variables([term]) & mains)
-
-    outcome = single("outcome", parts.outcome)
-    named = {
-        keyword: single(keyword, text) for keyword, text in columns.items() if text is not None
-    }
-    effects, clusters = terms_of("effects", parts.effects or None), terms_of("cluster", cluster)
-    treatments = terms_of("treatment", treatment)
-    endogenous = terms_of("endogenous", parts.endogenous or None)
-    taken |= variables([(outcome, *named.values()), *effects, *clusters])
-    taken |= own_variables(treatments) | own_variables(endogenous)
-
-    instruments = terms_of("instruments", parts.instruments or None)
-    instruments_dotted = bool(parts.instruments) and expand.dotted
+    expand.dotted = False
+    instruments = read.terms("instruments", parts.instruments)
+    instruments_dotted, expand.dotted = expand.dotted, False
     if not instruments_dotted:
-        taken |= own_variables(instruments)
-    kept, included = terms_of("keep", keep), terms_of("include", include)
-    controls = expand(parts.controls)
-    intercept = controls.pop((), None) is not None and not effects
+        passed_over |= read.own_variables(instruments) - read.taken
+        read.taken |= passed_over
+    kept, included = read.terms("keep", keep), read.terms("include", include)
+    controls = expand.formula(parts.controls)
+    has_intercept = controls.pop((), None) is not None
     if instruments_dotted:
         if expand.dotted:
             raise ValueError("Use . for the controls or for the instruments, not for both.")
-        taken |= variables(controls)
-        instruments = terms_of("instruments", parts.instruments)
-    elif expand.dotted:  # A column that the formula marks as categorical is not offered twice.
-        marked = [term[0] for term in (controls | kept) if len(term) == 1 and type(term[0]) is Code]
-        for name in {name for code in marked for name in compiled(code).labels.values()}:
-            controls.pop((name,), None)
-    variables(expand.removed)
+        # No column that has a role, even as part of a term, is an excluded instrument by default.
+        read.taken |= read.variables([*controls, *kept, *included, *treatments, *endogenous])
+        instruments = read.terms("instruments", parts.instruments)
+    _offer_once(instruments if instruments_dotted else controls, kept, factors)
+    read.variables(expand.removed)
 
-    for first, second, what in (
-        (endogenous, instruments, "endogenous and its own instrument"),
-        (endogenous, treatments, "endogenous and an exogenous treatment"),
-        (instruments, treatments, "an instrument and a treatment"),
-        (instruments, controls, "an instrument and a control"),
-        (kept | included, treatments | endogenous, "a target and a control in keep= or include="),
-    ):
-        if both := [label(term) for term in first if term in second]:
-            raise ValueError(f"{listing(both)} cannot be both {what}. Give each term one role.")
+    if parts.endogenous and not (endogenous and instruments):
+        raise ValueError("The bracket needs terms on both sides, as in [d ~ z1 + z2].")
+    _check_one_role(endogenous, instruments, "endogenous and its own instrument")
+    _check_one_role(endogenous, treatments, "endogenous and an exogenous treatment")
+    _check_one_role(instruments, treatments, "an instrument and a treatment")
+    _check_one_role(instruments, controls, "an instrument and a control")
+    targets = treatments | endogenous
+    _check_one_role(kept | included, targets, "a target and a control in keep= or include=")
 
     kept_instruments = {k: term for k, term in instruments.items() if k in kept}
     controls |= {k: term for k, term in included.items() if k not in instruments}
-    for term in kept | treatments | endogenous:
+    for term in kept | targets:
         controls.pop(term, None)
         instruments.pop(term, None)
-    kept = {k: term for k, term in kept.items() if k not in kept_instruments}
     return Roles(
-        outcome,
-        controls,
-        instruments,
-        treatments,
-        endogenous,
-        kept_instruments,
-        kept,
-        included,
-        intercept,
-        list(effects.values()),
-        list(clusters.values()),
-        named,
+        outcome=outcome,
+        controls=controls,
+        instruments=instruments,
+        treatments=treatments,
+        endogenous=endogenous,
+        kept_instruments=kept_instruments,
+        kept={k: term for k, term in kept.items() if k not in kept_instruments},
+        included=included,
+        intercept=has_intercept and not any(effect.has_intercept for effect in effects),
+        effects=effects,
+        clusters=list(clusters.values()),
+        columns=named,
+        left_out=sorted(passed_over) if factors.swept else [],
+        ratios=ratios,
     )
 
 
-def check_overlaps(roles: Roles, factors: Factors, compound: list[Term]) -> list[str]:
-    """Refuse or point out terms that are made from the outcome or a target. Returns notes.
+def _offer_once(candidates: Terms, kept: Terms, factors: Factors) -> None:
+    """Where `.` brought in a column that is also marked C(), leave only the dummies."""
+    if not factors.swept:
+        return
+    for term in [term for term in candidates | kept if len(term) == 1 and type(term[0]) is Code]:
+        for name in factors.evaluator.expression(Code(term[0])).labels.values():
+            candidates.pop((name,), None)
 
-    `compound` holds at least the terms that are not plain columns.
-    """
-    read = [] if looks_back(roles.outcome) else factors.variables(roles.outcome)
-    own = set(read if len(read) == 1 and read[0] not in factors.table.matrices else [])
-    guilty = [
-        name
-        for name in {roles.outcome, *own}
-        if any((name,) in terms for terms in roles.regressors)
-    ]
-    if guilty := list(dict.fromkeys(guilty + factors.reading(compound, own))):
-        raise ValueError(
-            f"The outcome {roles.outcome!r} is among the regressors: remove {listing(guilty)}."
-        )
 
-    def made_from(targets: Terms, among: Terms) -> list[str]:
-        names = {term[0] for term in targets if len(term) == 1}
-        return (
-            factors.reading((term for term in compound if key(term) in among), names)
-            if names
-            else []
-        )
-
-    if invalid := made_from(roles.endogenous, roles.instruments | roles.kept_instruments):
-        raise ValueError(
-            f"The instruments {listing(invalid)} are made from an endogenous variable."
-        )
-    if mixed := made_from(roles.treatments | roles.endogenous, roles.controls):
-        note = (
-            f"The candidates {listing(mixed, 3)} are made from a target, so its coefficient is not "
-            "an average effect. Make them targets too, or leave them out."
-        )
-        warn(note)
-        return [note]
-    return []
+def _check_one_role(first: Terms, second: Terms, what: str) -> None:
+    if both := [label(term) for term in first if term in second]:
+        raise ValueError(f"{listing(both)} cannot be both {what}. Give each term one role.")
 
 
 def _fragments(keyword: str, value: object, nobs: int) -> list[str]:

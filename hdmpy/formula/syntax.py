@@ -4,8 +4,11 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
+STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 # Quoted text is matched first, so that signs and brackets inside it are passed over.
-SIGNS = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[-+~|()\[\]{}]""")
+SIGNS = re.compile(rf"`[^`]*`|{STRING}|[-+~|,()\[\]{{}}]")
+NAMED = re.compile(rf"`[^`]*`|{STRING}")
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
 @dataclass(frozen=True)
@@ -19,25 +22,51 @@ class Parts:
 
 def split(text: str, separators: str) -> list[tuple[str, str]]:
     """The stretches between separators outside brackets and quotes, each with the one before it."""
-    pieces, depth, start, before = [], 0, 0, ""
+    pieces, start, before = [], 0, ""
+    awaited: list[str] = []
     for match in SIGNS.finditer(text):
         sign = match[0]
-        if sign in separators and not depth:
+        if sign in CLOSERS:
+            awaited.append(CLOSERS[sign])
+        elif sign in CLOSERS.values():
+            if not awaited or awaited.pop() != sign:
+                awaited = [sign]
+                break
+        elif sign in separators and not awaited:
             pieces.append((before, text[start : match.start()].strip()))
             before, start = sign, match.end()
-        elif sign in "([{":
-            depth += 1
-        elif sign in ")]}":
-            depth -= 1
-    if depth:
+    if awaited:
         raise ValueError(f"The brackets do not match in {text[:200]!r}.")
     return [*pieces, (before, text[start:].strip())]
 
 
-def is_bracketed(text: str) -> bool:
-    """Whether the text opens with a round bracket that closes only at its end."""
+def split_subscript(text: str) -> tuple[str, str | None]:
+    """`id[t]` as "id" and "t". Text that does not end in such a bracket gives None for it."""
+    depth, opening = 0, 0
+    for match in SIGNS.finditer(text) if text.endswith("]") else ():
+        if match[0] == "[" and not depth:
+            opening = match.start()
+        depth += (match[0] in CLOSERS) - (match[0] in CLOSERS.values())
+    return (text[:opening], text[opening + 1 : -1].strip()) if opening else (text, None)
+
+
+def outer_signs(text: str) -> set[str]:
+    """The operators that stand outside quotes and outside the brackets of calls."""
+    text = text.strip()
+    while is_bracketed(text):
+        text = text[1:-1].strip()
+    depth, signs = 0, set()
+    for character in NAMED.sub("name", text):
+        depth += (character in CLOSERS) - (character in CLOSERS.values())
+        if not depth and character in "+-*/:^%<>=&":
+            signs.add(character)
+    return signs
+
+
+def is_bracketed(text: str, opening: str = "(") -> bool:
+    """Whether the text opens with a bracket that closes only at its end."""
     depth = 0
-    for match in SIGNS.finditer(text) if text.startswith("(") else ():
+    for match in SIGNS.finditer(text) if text.startswith(opening) else ():
         depth += (match[0] in "([{") - (match[0] in ")]}")
         if not depth:
             return match.end() == len(text)
@@ -58,11 +87,11 @@ def _parse(formula: str) -> Parts:
     pieces = split(formula, "~|")
     signs = "".join(sign for sign, _ in pieces)
     texts = [text for _, text in pieces]
-    if "~" not in signs or re.search(r"(^|[\s+~])\([\w\s+]+=[^=]", texts[1]):
+    if "~" not in signs or re.search(r"(^|[\s+~])\([\w\s+]+=[^=]", NAMED.sub("", texts[1])):
         raise ValueError(
             f"A formula reads 'y ~ terms'. For Stata's syntax write {_from_stata(formula)}."
         )
-    if signs not in ("~", "~|") or not texts[0]:
+    if signs not in ("~", "~|") or not all(texts):
         raise ValueError(
             "A formula reads 'y ~ controls + [endogenous ~ instruments] | fixed effects', "
             f"with the last two parts optional, not {formula[:200]!r}."
@@ -70,13 +99,19 @@ def _parse(formula: str) -> Parts:
     outcome, right, effects = *texts[:2], "".join(texts[2:])
     if "~" not in right:
         return Parts(outcome, right, effects=effects)
-    summands = split(right, "+-")
-    brackets = [text for _, text in summands if text.startswith("[") and text.endswith("]")]
-    sides = split(brackets[0][1:-1], "~") if len(brackets) == 1 else []
-    if len(sides) != 2:
-        raise ValueError("Write all endogenous variables in one bracket: [d1 + d2 ~ z1 + z2].")
-    controls = " ".join(f"{sign} {text}" for sign, text in summands if text not in brackets)
-    return Parts(outcome, controls, sides[0][1], sides[1][1], effects)
+    controls, brackets = [], []
+    for sign, text in split(right, "+-"):
+        sides = split(text[1:-1], "~") if is_bracketed(text, "[") else []
+        if len(sides) < 2:
+            controls.append(f"{sign} {text}")
+        else:
+            is_subtracted = sign == "-" or "".join(controls).strip().endswith("-")
+            brackets.append([] if is_subtracted else [side for _, side in sides])
+    if not brackets:
+        return Parts(outcome, right, effects=effects)
+    if len(brackets) > 1 or len(brackets[0]) != 2 or not all(brackets[0]):
+        raise ValueError("Add all endogenous variables in one bracket: + [d1 + d2 ~ z1 + z2].")
+    return Parts(outcome, " ".join(controls), brackets[0][0], brackets[0][1], effects)
 
 
 def _from_stata(command: str) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 
 from hdmpy.arrays import Array, Index, renumber
 from hdmpy.matrix.absorber import Absorber
+from hdmpy.matrix.effects import FixedEffect
 from hdmpy.matrix.errors import Errors
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "cluster")
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster")
 SATURATED = 1e-9  # A row is fitted exactly if its leverage is this close to one.
 
 
@@ -37,18 +38,19 @@ class Covariance:
 
     @classmethod
     def of(cls, sample: Sample, kind: str, small_sample: bool) -> "Covariance":
-        errors, effects = sample.errors, sample.effects
-        absorbed = sample.absorbed.rank if effects else 0
+        errors = sample.errors
+        absorbed = sample.absorbed.rank if sample.effects else 0
+        effects = [effect.codes for effect in sample.effects if effect.has_intercept]
         counted = _without_singletons(effects, sample.nobs)
         singletons = sample.nobs - len(counted)
         if not len(counted):
             raise ValueError("The fixed effects fit every row exactly. Absorb coarser ones.")
         nested = [
-            renumber(codes[counted])
+            FixedEffect(renumber(codes[counted]))
             for codes in effects
             if any(_is_nested(codes[counted], groups[counted]) for groups in errors.clusters)
         ]
-        # As in reghdfe and fixest, nested effects cost only what an intercept would.
+        # As in reghdfe and fixest, nested intercepts cost only what one would; slopes count.
         excused = Absorber(nested, sample.root[counted]).rank - 1 if nested else 0
         sizes = [int(np.count_nonzero(np.bincount(groups[counted]))) for groups in errors.clusters]
         if min(sizes, default=2) < 2:

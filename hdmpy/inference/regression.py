@@ -1,16 +1,12 @@
-"""The final regression: least squares, two-stage least squares or logit."""
+"""The final regression: least squares or two-stage least squares."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, dots, without
 from hdmpy.inference.covariance import Covariance
-from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
-from hdmpy.selection.logistic import free_columns
-from hdmpy.solver.logistic import solve_logit
 
 COLLINEAR = 1e-6  # A target needs this share of its spread left: single precision leaves less.
 
@@ -100,10 +96,10 @@ def regress(
     coef, residual = span.fit(outcome)
     if targets is not None and fitted is not None:
         residual -= (targets - fitted) @ coef[len(coef) - len(ids) :]
-    return _summarise(span, coef, residual, covariance.scale(residual, span), covariance, ids)
+    return summarise(span, coef, residual, covariance.scale(residual, span), covariance, ids)
 
 
-def _summarise(
+def summarise(
     span: Span, coef: Array, residual: Array, scaled: Array, covariance: Covariance, ids: Index
 ) -> Regression:
     influence = span.influence(span.ids)
@@ -127,30 +123,3 @@ def _summarise(
 
 def effects_of(span: Span, coef: Array) -> list[Array]:
     return span.absorber.levels(coef) if span.absorber and span.absorber.effects else []
-
-
-def logit_index(span: Span, outcome: Array) -> Array:
-    """The log odds of an unpenalised logit on a span."""
-    columns = free_columns(span)
-    start = np.zeros(columns.shape[1])
-    return columns @ solve_logit(columns, outcome, span.root**2, start, start)
-
-
-def logit(
-    sample: Sample, outcome: Array, controls: Index, covariance: Covariance, ids: Index = NOTHING
-) -> Regression:
-    """A logit on the kept columns, controls and targets.
-
-    At its maximum a logit is a weighted regression, which gives the usual sandwiches.
-    """
-    span = with_targets(sample.widen(sample.span, controls), sample.dense(ids), ids)
-    index = logit_index(span, outcome)
-    spread = np.sqrt(scipy.special.expit(index) * scipy.special.expit(-index)).clip(1e-150)
-    tilted = replace(sample, root=sample.root * spread)
-    span = with_targets(tilted.widen(tilted.span, controls), tilted.dense(ids), ids)
-    residual = sample.root * (outcome - scipy.special.expit(index))
-    if covariance.kind == "nonrobust":
-        scaled = np.ones(len(outcome))
-    else:
-        scaled = covariance.scale(residual / spread, span)
-    return _summarise(span, span.fit(tilted.root * index)[0], residual, scaled, covariance, ids)

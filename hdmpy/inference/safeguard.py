@@ -129,7 +129,7 @@ def _ladder(
                 coefs[k] = solve_lasso(
                     work.gram, moments[k], share * thresholds[k], coefs[k], most=most
                 )
-                controls = union(controls, coefs[k].nonzero()[0])
+                controls = work.sample.with_indicators(union(controls, coefs[k].nonzero()[0]))
             if len(controls) > most:
                 return
         yield share, controls

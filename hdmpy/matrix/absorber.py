@@ -8,20 +8,16 @@ from scipy import sparse
 
 from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, reciprocal, squares
 from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
+from hdmpy.matrix.effects import FixedEffect
 
 MOST_DIRECT = 3000  # Levels beyond the largest factor for which a dense factorisation pays.
 MOST_COLUMNS = 12_000
 
 
-def dummies(codes: Index, values: Array) -> Sparse:
-    """A matrix with each row's value in the column of its group."""
-    return sparse.csr_array((values, codes, np.arange(len(codes) + 1)))
-
-
 class Absorber:
     """The normal equations of fixed effects and sparse columns, ready to solve.
 
-    The factor with most levels (the major one) is eliminated by group means. What remains, the
+    The factor with most levels (the major one) is eliminated level by level. What remains, the
     minor columns, is a small system: factorised if it can be, else left to conjugate gradients.
 
     Attributes
@@ -31,11 +27,13 @@ class Absorber:
         dependent, or too close to it for normal equations.
     """
 
-    def __init__(self, effects: Sequence[Index], root: Array, columns: Sparse = None) -> None:
+    def __init__(self, effects: Sequence[FixedEffect], root: Array, columns: Sparse = None) -> None:
         empty = sparse.csr_array((len(root), 0))
         self.effects = effects
-        self._order = sorted(range(len(effects)), key=lambda k: -effects[k].max())
-        self._major, *others = [dummies(effects[k], root) for k in self._order] or [empty]
+        bases = [effect.basis(root) for effect in effects]
+        self._recipes = [recipe for _, recipe in bases]
+        self._order = sorted(range(len(effects)), key=lambda k: -bases[k][0].shape[1])
+        self._major, *others = [bases[k][0] for k in self._order] or [empty]
         levels = sum(other.shape[1] for other in others)
         self.direct = levels <= MOST_DIRECT
         extra = columns if self.direct and columns is not None else empty
@@ -46,7 +44,7 @@ class Absorber:
             )
         minor = sparse.hstack([*others, extra], format="csr")
 
-        self._share = 1 / (self._major.T @ root)
+        self._share = 1 / np.bincount(self._major.indices, self._major.data**2)
         cross = self._major.T @ minor
         means = sparse.diags_array(self._share) @ cross
         gram = minor.T @ minor
@@ -64,7 +62,7 @@ class Absorber:
         self._used = used
         self._minor, self._means = minor[:, used], means.tocsr()[:, used]
         self.matrix = sparse.hstack([self._major, self._minor], format="csr")
-        self.rank = self.matrix.shape[1] if self.direct else _rank_bound(effects)
+        self.rank = self.matrix.shape[1] if self.direct else _rank_bound(effects, self._recipes)
 
     def solve(self, moments: Array, values: Array | None = None) -> Array:
         """The coefficients of V on `matrix`, given matrix′V. V itself sets the precision."""
@@ -90,14 +88,17 @@ class Absorber:
         return self._scale * slopes
 
     def levels(self, coefficients: Array) -> list[Array]:
-        """Each factor's effects, in the order given, from coefficients on `matrix`."""
-        sizes = [self.effects[k].max() + 1 for k in self._order]
+        """Each factor's coefficients, in the order given, from those on `matrix`."""
+        sizes = [self._recipes[k].shape[1] for k in self._order]
         place = np.concatenate([np.arange(len(self._share)), len(self._share) + self._used])
         place = place[place < sum(sizes)]
         values = np.zeros((sum(sizes), *coefficients.shape[1:]))
         values[place] = coefficients[: len(place)]
-        parts = np.split(values, np.cumsum(sizes)[:-1])
-        return [parts[self._order.index(k)] for k in range(len(sizes))]
+        parts = dict(zip(self._order, np.split(values, np.cumsum(sizes)[:-1]), strict=False))
+        return [
+            (self._recipes[k] @ parts[k]).reshape(*effect.shape, *coefficients.shape[1:])
+            for k, effect in enumerate(self.effects)
+        ]
 
     @cached_property
     def _inverse(self) -> Array:
@@ -110,6 +111,12 @@ class Absorber:
         within = self._major.power(2) @ self._share
         if not self.direct:
             return within + (1 - within) * (self.rank - groups) / (nobs - groups)
+        if groups and self.effects[self._order[0]].slopes:
+            for rows in blocks(nobs, len(self._whitener), 2**21):
+                left = self._minor[rows] - self._major[rows] @ self._means
+                within[rows] += squares((left @ self._whitener.T).T)
+            return within
+        # With one major column in each row, the same sum needs only the entries that are there.
         leverage = within + _row_forms(self._minor, self._inverse)
         if groups and self._minor.nnz:
             leverage += self._major.power(2) @ _row_forms(self._means, self._inverse)
@@ -147,8 +154,8 @@ def _row_forms(rows: Sparse, middle: Array) -> Array:
     return forms
 
 
-def _rank_bound(effects: Sequence[Index]) -> int:
-    """Levels less connected groups: exact for two factors, an upper bound for more."""
+def _rank_bound(effects: Sequence[FixedEffect], recipes: Sequence[Sparse]) -> int:
+    """Columns less connected groups: exact for two sets of intercepts, else an upper bound."""
     from scipy.sparse.csgraph import connected_components
 
     def groups(first: Index, second: Index) -> int:
@@ -156,7 +163,6 @@ def _rank_bound(effects: Sequence[Index]) -> int:
         links = (np.ones(len(first)), (first, first.max() + 1 + second))
         return connected_components(sparse.coo_array(links, (size, size)), directed=False)[0]
 
-    return sum(
-        int(codes.max()) + 1 - max((groups(earlier, codes) for earlier in effects[:k]), default=0)
-        for k, codes in enumerate(effects)
-    )
+    factors = [effect.codes for effect in effects if effect.has_intercept]
+    shared = [max(groups(a, b) for a in factors[:k]) for k, b in enumerate(factors) if k]
+    return sum(recipe.shape[1] for recipe in recipes) - sum(shared)

@@ -1,6 +1,6 @@
 """The estimation sample: numbered columns on chosen rows, with weights and fixed effects."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Protocol
@@ -8,10 +8,11 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, renumber, squares, without
+from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, squares, union, without
 from hdmpy.matrix.absorber import Absorber
 from hdmpy.matrix.candidates import Candidates
 from hdmpy.matrix.dense import DenseCandidates
+from hdmpy.matrix.effects import FixedEffect
 from hdmpy.matrix.errors import Errors
 from hdmpy.matrix.span import Span
 from hdmpy.matrix.sparse import SparseCandidates
@@ -33,22 +34,31 @@ class Sample:
     Attributes
     ----------
     root : square roots of the weights.
-    effects : the level codes of each absorbed factor.
     intercept : the constant's column, or none.
     kept : the other columns that are in every regression.
+    indicators : for each column whose gaps were filled, the columns that mark those gaps.
     """
 
     source: Source
     root: Array
     errors: Errors
-    effects: Sequence[Index] = ()
+    effects: Sequence[FixedEffect] = ()
     intercept: Index = field(default_factory=NOTHING.copy)
     kept: Index = field(default_factory=NOTHING.copy)
+    indicators: Mapping[int, Index] = field(default_factory=dict)
     rows: Index | None = None
 
     @property
     def nobs(self) -> int:
         return len(self.root)
+
+    @property
+    def has_constant(self) -> bool:
+        return bool(len(self.intercept)) or any(effect.has_intercept for effect in self.effects)
+
+    def with_indicators(self, ids: Index) -> Index:
+        """Some columns and their gaps' indicators, beside which the fill does not matter."""
+        return union(ids, *(self.indicators[k] for k in ids.tolist() if k in self.indicators))
 
     @cached_property
     def weighted(self) -> bool:
@@ -80,21 +90,26 @@ class Sample:
         """The sample with these columns in every regression too."""
         return replace(self, kept=np.concatenate([self.kept, ids])) if len(ids) else self
 
+    def normalised(self) -> "Sample":
+        """The sample with weights that average one."""
+        return replace(self, root=self.root / np.sqrt(np.mean(self.root**2)))
+
     def take(self, rows: Index) -> "Sample":
         """The sample on some of its rows."""
         return replace(
             self,
             root=self.root[rows],
             errors=self.errors.take(rows),
-            effects=[renumber(codes[rows]) for codes in self.effects],
+            effects=[effect.take(rows) for effect in self.effects],
             rows=rows if self.rows is None else self.rows[rows],
         )
 
     @cached_property
     def absorbed(self) -> Span:
-        """The span of the fixed effects, or else of the intercept."""
+        """The span of the fixed effects and the intercept."""
         if self.effects:
-            return Span.of(self.root, Absorber(self.effects, self.root))
+            span = Span.of(self.root, Absorber(self.effects, self.root))
+            return self.widen(span, self.intercept)
         if not len(self.intercept):
             return Span.of(self.root)
         size = np.sqrt([self.root @ self.root])

@@ -48,8 +48,8 @@ class Result(Estimates):
     def _fit(self) -> Equation:
         if self._equation is None:
             raise NoEquation(
-                "There is no single fitted equation, because the effects are not identified or "
-                "each target has a regression of its own."
+                "There is no fitted equation here: this is one stage of a fit, the effects are not "
+                "identified, or each target has a regression of its own."
             )
         return self._equation
 

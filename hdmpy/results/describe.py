@@ -1,16 +1,15 @@
 """A design and its fit, put into labels and words."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from hdmpy.arrays import Array, Index, squares
+from hdmpy.arrays import Array, Index, squares, without
 from hdmpy.formula.design import Design
+from hdmpy.formula.encodings import Levels
 from hdmpy.formula.terms import label
 from hdmpy.inference.covariance import Covariance
 from hdmpy.messages import counted, listing
@@ -21,6 +20,7 @@ from hdmpy.selection.workspace import Selection
 
 FEW_CLUSTERS = 20
 MOST_LETTERS = 300
+MOST_TARGETS = 12
 
 
 def names(design: Design, ids: Index) -> str:
@@ -55,6 +55,26 @@ def iteration_notes(steps: Mapping[str, Selection]) -> list[str]:
     return notes
 
 
+def _treated_values(design: Design) -> list[tuple[str, str]]:
+    """Which value is the treated one, for binary targets that are not coded 0 and 1."""
+    lines = []
+    for term in list((design.roles.endogenous | design.roles.treatments).values())[:MOST_TARGETS]:
+        ids = design.columns.ids([term])
+        if len(term) > 1 or len(ids) > 1:
+            continue
+        column, factor = design.columns.dense(ids, None)[:, 0], design.factors[term[0]]
+        low, high = column.min(), column.max()
+        if isinstance(factor, Levels) and len(factor.levels) == 2:
+            rows = [column.argmax(), column.argmin()]
+            treated, untreated = map(repr, factor.levels[factor.codes[rows]].tolist())
+        elif (low, high) != (0, 1) and ((column == low) | (column == high)).all():
+            treated, untreated = f"{high:g}", f"{low:g}"
+        else:
+            continue
+        lines.append(("Treated", f"{term[0]} = {treated}, against {untreated}"))
+    return lines
+
+
 def account(
     design: Design,
     title: str,
@@ -74,13 +94,29 @@ def account(
         len(design.controls), "control" if design.roles.treatments or roles.endogenous else "term"
     )
     offered += f", {counted(len(design.instruments), 'instrument')}" * bool(len(design.instruments))
-    facts = [("Outcome", str(roles.outcome)), ("Rows", rows), ("Candidates", offered)]
-    if len(kept := np.concatenate([design.kept_instruments, sample.kept])):
+    facts = [("Outcome", str(roles.outcome)), *_treated_values(design)]
+    facts += [("Rows", rows), ("Candidates", offered)]
+    lower_order = design.columns.ids(design.lower_order)
+    kept = np.concatenate([design.kept_instruments, without(sample.kept, lower_order)])
+    if len(kept):
         facts.append(("Kept", names(design, kept)))
+    if design.lower_order:
+        terms = listing([label(term) for term in design.lower_order], 12)
+        facts.append(("Lower-order terms", f"{terms} (kept, as parts of a target)"))
+    if design.columns.empty:
+        facts.append(("Empty cells", f"{listing(design.columns.empty)} (left out)"))
+    used = {term[0] for term in roles.unpenalised_terms if len(term) == 1}
+    left_out = [name for name in roles.left_out if name not in used]
+    if left_out := [name for name in left_out if not roles.offers((name,))]:
+        reason = "a target or an instrument is made from them"
+        facts.append(("Left out of .", f"{listing(left_out, 12)} ({reason})"))
     if len(design.included):
         facts.append(("Included", names(design, design.included)))
     if design.groupings:
-        effects = ", ".join(f"{label(g.term)} ({len(g.index):,})" for g in design.groupings)
+        effects = ", ".join(
+            f"{effect} ({len(levels.index):,})"
+            for effect, levels in zip(roles.effects, design.groupings, strict=True)
+        )
         singletons = covariance.singletons if covariance else 0
         facts.append(
             (
@@ -94,8 +130,10 @@ def account(
 
     cov_type = "none"
     if covariance:
-        cov_type = design.errors_text or covariance.kind
-        plain = not covariance.small_sample or (covariance.kind == "HC0" and design.errors_text)
+        cov_type = str(design.dependence) or covariance.kind
+        plain = not covariance.small_sample or (
+            covariance.kind == "HC0" and sample.errors.dependent
+        )
         cov_type += ", no small-sample factor" * bool(plain)
         cov_type += f", t({covariance.clusters - 1:,})" * bool(
             covariance.clusters and covariance.small_sample
@@ -110,7 +148,7 @@ def account(
         design.model.formula,
         str(roles.outcome),
         cov_type,
-        [label(term) for term in roles.effects],
+        [str(effect) for effect in roles.effects],
         [label(term) for term in roles.clusters],
         len(design.controls) + len(design.instruments),
         selected,
@@ -120,19 +158,9 @@ def account(
     )
 
 
-@dataclass(frozen=True)
-class Probability:
-    """Predicted log odds as probabilities."""
-
-    log_odds: Callable[[Any], pd.Series]
-
-    def __call__(self, data: Any) -> pd.Series:
-        return scipy.special.expit(self.log_odds(data))
-
-
 def variation(design: Design) -> Array:
     """What R² measures against: the weighted outcome, centred if the model has a constant."""
-    root, centred = design.sample.root, design.sample.effects or len(design.sample.intercept)
+    root, centred = design.sample.root, design.sample.has_constant
     return root * (design.outcome - (design.response @ root / squares(root) if centred else 0))
 
 
@@ -150,7 +178,10 @@ def equation(
         float(1 - squares(residual) / squares(variation(design))),
         predict,
         {
-            label(g.term): (g.index, values)
-            for g, values in zip(design.groupings, effects, strict=True)
+            name: (levels.index, values)
+            for effect, levels, found in zip(
+                design.roles.effects, design.groupings, effects, strict=True
+            )
+            for name, values in zip(effect.labels, found.T, strict=True)
         },
     )

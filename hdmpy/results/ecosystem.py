@@ -12,6 +12,7 @@ class MaketablesModel:
 
     def __init__(self, tidy: pd.DataFrame, account: Account, nobs: int, rsquared: float) -> None:
         short = {"estimate": "b", "std_error": "se", "statistic": "t", "p_value": "p"}
+        short |= {"conf_low": "ci95l", "conf_high": "ci95u"}
         self.__maketables_coef_table__ = tidy.rename(columns=short).rename_axis("Coefficient")
         self.__maketables_depvar__ = account.outcome
         self.__maketables_fixef_string__ = "+".join(account.absorbed) or None

@@ -39,6 +39,7 @@ class LassoResult(Result):
     sigma: float
     n_iter: int
     converged: bool
+    _shrunk_names: list[str]
     _shrunk: Array
     _refitted: Array
     _candidates: list[str]
@@ -48,7 +49,7 @@ class LassoResult(Result):
     @property
     def lasso_params(self) -> pd.Series:
         """The shrunk coefficients."""
-        return self._series(self._shrunk)
+        return pd.Series(self._shrunk, self._shrunk_names, dtype=float, copy=True)
 
     @property
     def post_params(self) -> pd.Series:

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from hdmpy.arrays import Array
 from hdmpy.formula.design import Design, build
+from hdmpy.formula.fingerprint import Fingerprint
 from hdmpy.formula.model import Model
+
+CHANGED = "The data is no longer what this model was fitted on."
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Origin:
 
     model: Model
     data: Any
-    fingerprint: Array
+    fingerprint: Fingerprint
     jobs: Mapping[str, Callable[..., Any]]
 
     @classmethod
@@ -41,10 +42,12 @@ class Origin:
         data = self.data if data is None else data
         if data is None:
             raise ValueError("A pickled result does not hold its data. Pass it as data=.")
-        design = build(self.model, data, self.model.context)
-        found, known = design.fingerprint, self.fingerprint
-        if found.shape != known.shape or not np.allclose(found, known, rtol=1e-9):
-            raise ValueError("The data is no longer what this model was fitted on. Fit it again.")
+        try:
+            design = build(self.model, data, self.model.context)
+        except ValueError as error:
+            raise ValueError(f"{CHANGED} {error}") from None
+        if not self.fingerprint.matches(design.fingerprint):
+            raise ValueError(f"{CHANGED} Fit it again.")
         return self.jobs[job](design, *arguments)
 
     def __getstate__(self) -> dict[str, Any]:

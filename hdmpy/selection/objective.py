@@ -44,7 +44,7 @@ class Problem:
         sample, matrix = work.sample, work.matrix
         mass = float(sample.root @ sample.root)
         spread = matrix.norms / np.sqrt(mass)
-        if not sample.effects and not len(sample.intercept):
+        if not sample.has_constant:
             mean = matrix.inner(sample.root[:, None])[:, 0] / np.sqrt(mass)
             spread = spread * np.sqrt(np.maximum(1 - mean**2, 1e-14))
         work = work.keeping(free)

@@ -1,12 +1,13 @@
 """Cross-validation: each fold's prediction error along a path."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, blocks, reciprocal, renumber, squares
-from hdmpy.matrix.absorber import Absorber, dummies
+from hdmpy.arrays import NOTHING, Array, Index, blocks, reciprocal, squares
+from hdmpy.matrix.absorber import Absorber
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 from hdmpy.progress import progress
@@ -39,7 +40,7 @@ def fold_errors(
             pending.remove(k)
     for fold in progress(range(len(folds) if pending else 0), "Cross-validating"):
         test = folds.test(fold)
-        if subtractable:
+        if subtractable and not work.is_wide:
             problem, held_out = _subtracted(work, projected, whole, test)
         else:
             problem, held_out = _refitted(work, response, free, folds.train(fold), test)
@@ -138,20 +139,24 @@ def _effects_on(
 
     No fit can predict such a level, so errors are measured within it.
     """
-    root, known, new = sample.root[test], [], []
-    for codes in sample.effects:
-        seen = np.bincount(codes[train], minlength=codes.max() + 1) > 0
-        here = seen[codes[test]]
-        known.append((np.maximum(seen.cumsum() - 1, 0)[codes[test]], root * here))
-        if not here.all():
-            new.append((renumber(codes[test]), here))
-    whole = [codes for codes, here in new if not here.any()]
-    partly = [dummies(codes, root * ~here) for codes, here in new if here.any()]
-    absorber = Absorber(whole, root, sparse.hstack(partly) if partly else None) if new else None
+    root, known, whole, partly = sample.root[test], [], [], []
+    for effect in sample.effects:
+        seen = np.bincount(effect.codes[train], minlength=effect.shape[0]) > 0
+        here, tested = seen[effect.codes[test]], effect.take(test)
+        trained_codes = np.maximum(seen.cumsum() - 1, 0)[effect.codes[test]]
+        known.append((replace(tested, codes=trained_codes), root * here))
+        if not here.any():
+            whole.append(tested)
+        elif not here.all():
+            partly.append(tested.basis(root * ~here)[0])
+    absorber = None
+    if whole or partly:
+        absorber = Absorber(whole, root, sparse.hstack(partly) if partly else None)
 
     def predict(coefficients: Array) -> Array | float:
         levels = span.absorber.levels(coefficients) if span.absorber and known else []
-        return sum(scale[:, None] * levels[k][codes] for k, (codes, scale) in enumerate(known))
+        fits = zip(known, levels, strict=True)
+        return sum(scale[:, None] * effect.fitted(values) for (effect, scale), values in fits)
 
     return predict, Span.of(root, absorber, NOTHING)
 

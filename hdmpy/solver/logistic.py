@@ -8,12 +8,14 @@ from hdmpy.solver.gram import Gram
 from hdmpy.solver.lasso import solve_lasso
 
 
-class Separation(ValueError):
-    """Some columns predict the outcome perfectly, so the likelihood has no maximum."""
+class Diverged(ValueError):
+    """Newton's method found no maximum. It holds the last log odds, and the last step in them."""
 
-    def __init__(self, move: Array) -> None:
-        super().__init__("The outcome is perfectly predicted on some rows (separation).")
-        self.move = move  # A change in the log odds that could be repeated for ever.
+    def __init__(self, index: Array, move: Array) -> None:
+        super().__init__(
+            "The logit did not converge: its terms predict the outcome almost exactly."
+        )
+        self.index, self.move = index, move
 
 
 def solve_logit(
@@ -48,4 +50,4 @@ def solve_logit(
         # An unpenalised step that helps some rows and harms none.
         if not thresholds[step != 0].any() and (sign * move).max() < 1e-7 * np.abs(move).max():
             break
-    raise Separation(move)
+    raise Diverged(index, move)
