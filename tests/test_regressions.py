@@ -58,7 +58,7 @@ def test_the_grid_against_pyfixest(name, effects, weights, errors, data):
     data = data.assign(k2=np.arange(len(data)) % 25, gt=data.g + data.t.astype(str))
     data.loc[:2, "id"] = [100, 101, 102]  # Singletons.
     unclustered = errors in ("nonrobust", "HC1")
-    options = {"cov_type": errors} if unclustered else {"cluster": errors}
+    options = {"cov_type": errors} if unclustered else {"cluster": errors, "cov_type": "CR1"}
     fit = CALLS[name](data, end=effects, weights=weights, **options)
     names, whole = regressors(fit)
     formula = f"y ~ {' + '.join(names)}{effects.replace('g:t', 'gt')}"
@@ -160,11 +160,11 @@ def test_hac_within_panels_with_gaps(data):
 
 
 def test_hac_without_a_panel_is_driscoll_kraay(data):
-    fit = CALLS["pdslasso"](data, cov_type="HAC", bandwidth=2, time="t")
+    fit = CALLS["pdslasso"](data, cov_type="HAC", bandwidth=2, time="t", small_sample=False)
     panel = data.set_index(["id", "t"]).sort_index()
     model = PooledOLS(panel.y, sm.add_constant(panel[regressors(fit)[0]]))
     assert fit.bse["d"] == approx(
-        model.fit(cov_type="kernel", bandwidth=2).std_errors["d"], rel=1e-8
+        model.fit(cov_type="kernel", bandwidth=2, debiased=False).std_errors["d"], rel=1e-8
     )
 
 
@@ -253,9 +253,10 @@ def test_k_class_equals_linearmodels(two_endogenous, method, constant):
         method=method,
         weights="w",
         cov_type="nonrobust",
+        small_sample=False,
         **options,
     )
-    expected = model.fit(cov_type="unadjusted", debiased=True)
+    expected = model.fit(cov_type="unadjusted")
     assert_allclose(fit.bse, expected.std_errors[["d", "e"]], 1e-8)
 
 
@@ -320,7 +321,8 @@ def test_ujive_leaves_out_rows_when_instruments_lie_within_clusters():
 
 
 @pytest.mark.parametrize(
-    "options", [{"cov_type": "nonrobust"}, {"cov_type": "HC0"}, {"cluster": "id"}]
+    "options",
+    [{"cov_type": "nonrobust"}, {"cov_type": "HC0"}, {"cluster": "id", "cov_type": "CR1"}],
 )
 @pytest.mark.parametrize("name", ["rlassologit", "logit"])
 def test_logit_equals_statsmodels(name, options, data):

@@ -37,8 +37,8 @@ def data():
     ],
 )
 def test_against_fixest(effects, estimate, robust, clustered):
-    for cluster, error in ((None, robust), ("id", clustered)):
-        fit = CALLS["pdslasso"](simulate(), "1", f" | {effects}", weights="w", cluster=cluster)
+    for options, error in (({}, robust), ({"cluster": "id", "cov_type": "CR1"}, clustered)):
+        fit = CALLS["pdslasso"](simulate(), "1", f" | {effects}", weights="w", **options)
         assert (fit.params["d"], fit.bse["d"]) == approx((estimate, error), rel=1e-9)
 
 

@@ -1,6 +1,6 @@
 """The outcome, take-up and propensity models behind `telasso`, and its scores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,20 @@ import pandas as pd
 import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, union, without
-from hdmpy.estimators.binary import as_binary
+from hdmpy.estimators.arm_errors import ArmModel, corrected
+from hdmpy.estimators.binary import as_binary, most_controls, rarer_rows
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.partialling import fitted, slopes, splits_of
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
 from hdmpy.formula.prediction import Predictor
-from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.few_clusters import FEW, effective_clusters
+from hdmpy.inference.floor import FILL
 from hdmpy.inference.instruments import WEAK
 from hdmpy.inference.logit import Separated, Separation, log_odds
+from hdmpy.inference.sandwich import Precision
 from hdmpy.matrix.sample import Sample
+from hdmpy.matrix.span import Span
 from hdmpy.messages import counted, warn
 from hdmpy.progress import progress
 from hdmpy.results import describe
@@ -26,15 +30,20 @@ from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.workspace import Selection, Workspace
 
 LEAST_ARM = 10
+SMALL_ARM = 100  # Below this many rows, the standard error allows for the arm's own fit.
 
 
 @dataclass(frozen=True, eq=False)
 class Fits:
-    """The Lassos, the outcome's coefficients in each arm, and g₀, g₁, r₀, r₁, m on all rows."""
+    """The Lassos, the outcome's coefficients in each arm, and g₀, g₁, r₀, r₁, m on all rows.
+
+    `controls` are those of each arm's regression.
+    """
 
     steps: dict[str, Selection]
     coefficients: Array
     predictions: Array
+    controls: list[Index]
 
 
 class Arms:
@@ -48,7 +57,7 @@ class Arms:
 
     def __init__(self, design: Design, plan: Plan) -> None:
         self.design, self.plan = design, plan
-        self.covariance = Covariance.of(design.sample, "HC1", design.model.small_sample)
+        self.covariance = design.covariance(least_squares=False)
         self.names, self.local = design.label(design.treatments), len(design.treatments) == 2
         coded = design.unweighted(design.treatments)
         self.treated = as_binary("treatment", self.names[0], coded[:, 0])
@@ -56,7 +65,8 @@ class Arms:
         self._assigned_value = float(coded[:, -1].max())
         self.weighted = np.column_stack([self.treated, self.assigned]) * design.sample.root[:, None]
         self.on_treated = plan.estimand.endswith("t")
-        if min(self.assigned.sum(), (1 - self.assigned).sum()) < LEAST_ARM:
+        self.is_small = design.model.small_sample and rarer_rows(self.assigned) < SMALL_ARM
+        if rarer_rows(self.assigned) < LEAST_ARM:
             raise ValueError(f"Each value of {self.names[-1]!r} needs at least {LEAST_ARM} rows.")
 
     def _predict(self, coefficients: Array) -> Array:
@@ -120,7 +130,7 @@ class Arms:
         a rare category whose only treated row is held out.
         """
         design, plan, steps = self.design, self.plan, {}
-        coefficients, predictions = [], np.empty((len(self.treated), 5))
+        coefficients, controls, predictions = [], [], np.empty((len(self.treated), 5))
         for arm in (0, 1):
             inside = np.flatnonzero(self.assigned[rows] == arm)
             if len(inside) < 3:
@@ -134,6 +144,7 @@ class Arms:
             coefficients.append(
                 slopes(part.sample, response[:, None], [lasso], plan.post, included)
             )
+            controls.append(design.sample.with_indicators(union(lasso.chosen, included)))
             predictions[:, arm] = self._predict(coefficients[arm])
             predictions[:, 2 + arm] = treated[0]
             if treated.min() < treated.max():
@@ -153,12 +164,56 @@ class Arms:
                 raise Separation(separated)
             is_certain = ~np.isnan(self._certainty(separated))
             predictions[is_certain, 4] = whole.predictions[is_certain, 4]
-        return Fits(steps, np.hstack(coefficients).T, predictions)
+        return Fits(steps, np.hstack(coefficients).T, predictions, controls)
+
+    def fit_all(self, selected: Fits, controls: Index) -> Fits:
+        """Each arm's least squares on the same controls, which no omitted one can bias.
+
+        The logits take them too if they can bear so many. If not, the propensity stays as it was
+        selected, and take-up is fitted by least squares. An arm that is too small for the controls
+        borrows the other's slopes, and refits its own selection on what those leave.
+        """
+        design, predictions = self.design, selected.predictions.copy()
+        coefficients, used = np.zeros(selected.coefficients.shape), [controls, controls]
+        larger = int(self.assigned.mean() > 0.5)
+        for arm in (larger, 1 - larger):
+            rows = np.flatnonzero(self.assigned == arm)
+            part, treated = design.sample.take(rows), self.treated[rows]
+            span = part.widen(part.span, controls)
+            if arm != larger and span.rank - part.span.rank > FILL * len(rows):
+                coefficients[arm], used[arm] = coefficients[larger], selected.controls[arm]
+                span = part.widen(part.span, used[arm])
+            outcome = design.response[rows] - fitted(part, coefficients[arm][:, None])[:, 0]
+            slopes = self._slopes(span, np.column_stack([outcome, part.root * treated]))
+            coefficients[arm] += slopes[:, 0]
+            predictions[:, arm] = self._predict(coefficients[arm][:, None])
+            if treated.min() < treated.max():
+                take_up = self._plain_logit(part, treated, used[arm])
+                linear = self._predict(slopes[:, 1:])
+                predictions[:, 2 + arm] = linear if take_up is None else take_up
+        if (propensity := self._plain_logit(design.sample, self.assigned, controls)) is not None:
+            predictions[:, 4] = propensity
+        return Fits(selected.steps, coefficients, predictions, used)
+
+    def _slopes(self, span: Span, responses: Array) -> Array:
+        """Least squares on a span, as coefficients on all of the design's columns."""
+        slopes = np.zeros((len(self.design.names), responses.shape[1]))
+        slopes[span.ids] = span.fit(responses)[0][span.positions(span.ids)]
+        return slopes
+
+    def _plain_logit(self, part: Sample, outcome: Array, controls: Index) -> Array | None:
+        if len(controls) > most_controls(outcome):
+            return None
+        index, separated = log_odds(part, outcome, controls)
+        if separated:
+            return None
+        slopes = self._slopes(part.widen(part.span, controls), (part.root * index)[:, None])
+        return scipy.special.expit(self._predict(slopes))
 
     def estimate(self, work: Workspace, fits: Fits, included: Index) -> tuple[Effect, Array]:
         """The effect and the propensities behind it."""
         if self.plan.method != "cross_fit":
-            return self._average(fits.predictions), fits.predictions[:, -1]
+            return self.average(fits.predictions, fits.controls), fits.predictions[:, -1]
         effects, propensities = [], []
         for folds in progress(splits_of(self.design, self.plan, self.assigned), "Cross-fitting"):
             predictions = np.empty_like(fits.predictions)
@@ -167,16 +222,16 @@ class Arms:
                 predictions[test] = self.fit(work.take(train), train, included, fits).predictions[
                     test
                 ]
-            effects.append(self._average(predictions))
+            effects.append(self.average(predictions, None))
             propensities.append(predictions[:, -1])
         return Effect.median(effects), np.median(propensities, axis=0)
 
+    def _clipped(self, propensity: Array) -> Array:
+        return propensity.clip(0 if self.on_treated else self.plan.trim, 1 - self.plan.trim)
+
     def _score(self, value: Array, untreated: Array, treated: Array, propensity: Array) -> Array:
         """The doubly robust score for the effect of assignment on a value."""
-        z, m = (
-            self.assigned,
-            propensity.clip(0 if self.on_treated else self.plan.trim, 1 - self.plan.trim),
-        )
+        z, m = self.assigned, self._clipped(propensity)
         correction = (1 - z) * (value - untreated) / (1 - m)
         if self.on_treated:
             return value - untreated - correction
@@ -195,11 +250,54 @@ class Arms:
             np.array([effect]), cov, covariance.degrees(1, sample.nobs), design=self.design
         )
 
-    def _average(self, predictions: Array) -> Effect:
+    def average(
+        self, predictions: Array, controls: list[Index] | None, long: bool = False
+    ) -> Effect:
+        """The effect. `controls` are those of each arm's regression, unless it is cross-fitted."""
+        sample, z = self.design.sample, self.assigned
         g0, g1, r0, r1, m = predictions.T
-        return self._ratio(
-            self._score(self.design.outcome, g0, g1, m), self._score(self.treated, r0, r1, m)
+        below = self._score(self.treated, r0, r1, m)
+        effect = self._ratio(self._score(self.design.outcome, g0, g1, m), below)
+        if np.isnan(effect.coef).any():
+            return effect
+
+        # The estimate's error is Σ weights × errors, plus that of averaging the effects.
+        m, scale, (theta,) = self._clipped(m), sample.root / (sample.root**2 @ below), effect.coef
+        net, net0, net1 = (
+            self.design.outcome - theta * self.treated,
+            g0 - theta * r0,
+            g1 - theta * r1,
         )
+        if self.on_treated:
+            weights, residual, spread = z - (1 - z) * m / (1 - m), net - net0, np.zeros(len(z))
+            pulls = [-weights * scale, None]
+        else:
+            weights, spread = z / m - (1 - z) / (1 - m), net1 - net0
+            residual = net - np.where(z, net1, net0)
+            pulls = [((1 - z) / (1 - m) - 1) * scale, (1 - z / m) * scale]
+        counts = [effective_clusters(c, (weights * scale)[:, None]) for c in sample.errors.clusters]
+        effective = np.min(counts, axis=0) if counts else None
+        has_few = effective is not None and self.covariance.adapts and effective[0] < FEW
+        if not (long or self.is_small or has_few):
+            return replace(effect, precision=Precision(self.covariance.kind, effective=effective))
+
+        models = []
+        for arm, pull in enumerate(pulls):
+            rows = np.flatnonzero(z == arm)
+            part = sample.take(rows)
+            if controls is None or pull is None:
+                models.append(ArmModel(rows, part.absorbed, None))
+            else:
+                models.append(ArmModel(rows, part.widen(part.span, controls[arm]), pull))
+        found = corrected(
+            sample,
+            self.covariance,
+            models,
+            weights * scale,
+            sample.root * residual,
+            sample.root * scale * spread,
+        )
+        return replace(effect, cov=found.cov, precision=found.precision)
 
     def describe(self, findings: Findings, fits: Fits, propensity: Array) -> None:
         """Add the overlap report and the fitted equation."""

@@ -13,9 +13,14 @@ from hdmpy.messages import counted, listing
 EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
 
 
+def rarer_rows(values: Array) -> int:
+    """The number of zeros or of ones, whichever is less."""
+    return int(min(values.sum(), (1 - values).sum()))
+
+
 def most_controls(values: Array) -> int:
     """How many controls a logit of these zeros and ones can bear."""
-    return int(min(values.sum(), (1 - values).sum())) // EVENTS_PER_CONTROL
+    return rarer_rows(values) // EVENTS_PER_CONTROL
 
 
 def as_binary(role: str, name: str, values: Array) -> Array:

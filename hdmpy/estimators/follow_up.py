@@ -11,7 +11,6 @@ from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
 from hdmpy.inference.regression import Collinear, Saturated
 from hdmpy.progress import progress
-from hdmpy.results.estimates import Estimates
 
 Recipe: TypeAlias = Callable[[Design, Plan], Findings]
 # Further rows of a comparison, given the double-selection findings.
@@ -24,8 +23,7 @@ PUBLISHED = {
 
 
 def _rows(design: Design, plan: Plan, findings: Findings, alpha: float) -> pd.DataFrame:
-    effect, names = findings.effect, design.label(findings.targets)
-    estimates = Estimates(names, effect.coef, effect.cov, effect.df_resid, findings.use_t(plan))
+    estimates = findings.estimates(findings.effect, design.label(findings.targets), plan)
     rows = estimates.tidy(alpha).drop(columns=["statistic", "p_value"])
     rows["controls"] = len(findings.controls) + len(findings.added)
     if len(design.endogenous):

@@ -7,19 +7,21 @@ from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
-from hdmpy.arrays import NOTHING, union, without
+from hdmpy.arrays import NOTHING, Index, union, without
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.iv_lassos import Variables
-from hdmpy.estimators.iv_safeguard import guard
+from hdmpy.estimators.iv_safeguard import guard, without_check
 from hdmpy.estimators.iv_stages import Stages
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
 from hdmpy.formula.design import Design, build
 from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
+from hdmpy.inference.anderson_rubin import AndersonRubin
 from hdmpy.messages import check_choice
 from hdmpy.results.effect import EffectResult
 
+MOST_JOINT = 500
 TITLES = {
     "double_selection": "Post-Lasso two-stage least squares",
     "partialling_out": "Lasso partialling-out IV regression",
@@ -141,7 +143,7 @@ def ivlasso(
     plan = pick(Plan, locals())
     plan.check_keywords()
     design = build(pick(Model, locals(), instrumented=True), data, capture_context(1))
-    return run(iv_effect, design, plan, _benchmarks)
+    return run(iv_effect, design, plan, _benchmarks, anderson_rubin=_anderson_rubin)
 
 
 def iv_effect(design: Design, plan: Plan) -> Findings:
@@ -175,7 +177,8 @@ def iv_effect(design: Design, plan: Plan) -> Findings:
     if plan.safeguard and stages is selected:
         stages = guard(findings, selected, work)
     elif plan.safeguard:
-        findings.reason = "not needed: every instrument is used"
+        findings.instrument_verdict = "not needed: every instrument is used"
+        findings.check = without_check(stages, effect)
     stages.diagnose(findings)
     return findings
 
@@ -195,8 +198,33 @@ def _benchmarks(design: Design, plan: Plan, selected: Findings) -> Iterator[tupl
     ):
         if design.sample.span.rank + len(controls) + len(instruments) < design.sample.nobs - 1:
             with suppress(ValueError):  # Collinearity: it is not feasible after all.
-                effect = Stages(variables, controls, instruments).two_stage()
+                span = design.sample.widen(design.sample.span, controls)
+                covariance = variables.covariance
+                covariance = covariance.for_many_controls(span) if len(controls) else covariance
+                stages = Stages(variables, controls, instruments, False, span, covariance)
+                effect = stages.two_stage(whole=False)
                 yield (
                     name,
                     replace(selected, effect=effect, controls=controls, instruments=instruments),
                 )
+    with suppress(ValueError):  # The instruments are too many to use them all.
+        stages = Stages(variables, selected.controls, selected.instruments).on_all_instruments()
+        if stages.identified:
+            used = replace(selected, controls=stages.controls, instruments=stages.instruments)
+            yield "UJIVE", replace(used, effect=stages.ujive())
+            yield "ManyIV's UJIVE", replace(used, effect=stages.published_ujive())
+
+
+def _anderson_rubin(plan: Plan, controls: Index, design: Design) -> AndersonRubin | None:
+    """The test on all instruments. Selected ones would make it reject too often."""
+    variables = Variables(design, plan)
+    instruments = union(design.instruments, design.kept_instruments)
+    room = design.sample.nobs - design.sample.span.rank - len(controls)
+    if len(instruments) > min(MOST_JOINT, room / 2):
+        raise ValueError(
+            f"The Anderson-Rubin set takes up to {MOST_JOINT} instruments, in at most half the "
+            "rows. Use sup_score_set."
+        )
+    span = design.sample.widen(design.sample.span, controls)
+    stages = Stages(variables, controls, instruments, included=span)
+    return stages.anderson_rubin() if len(stages.instruments) else None

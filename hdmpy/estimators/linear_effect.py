@@ -1,18 +1,22 @@
 """Double selection and partialling out (Belloni, Chernozhukov and Hansen, 2014)."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union, without
-from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators.findings import Basis, Check, Effect, Findings
+from hdmpy.estimators.guard import floor, ladder, live
 from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.partialling import Partialling, slopes
 from hdmpy.estimators.plan import Plan
+from hdmpy.estimators.verdicts import UNCHECKED
 from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.floor import all_controls, surely_fit
 from hdmpy.inference.regression import regress, with_targets
-from hdmpy.inference.safeguard import UNCHECKED, check_controls
+from hdmpy.inference.safeguard import check_controls
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 from hdmpy.messages import listing
@@ -27,15 +31,60 @@ TITLES = {
 
 def linear_effect(design: Design, plan: Plan) -> Findings:
     """Select, regress and check; once for all targets, or once for each."""
-    covariance = design.covariance()
-    if plan.selection == "separate" and len(design.treatments) > 1:
-        return _together(design, _one_at_a_time(design, plan, covariance))
-    targets, work = design.treatments, design.workspace(len(design.controls))
+    covariance, targets = design.covariance(), design.treatments
+    if plan.selection == "separate" and len(targets) > 1:
+        return _one_at_a_time(design, plan, covariance)
+    work = design.workspace(len(design.controls))
     variables = _Variables(design, targets, np.ones(work.size, dtype=bool))
     lassos = plan.rule(design)(work, variables.responses, variables.allowed)
-    needed = work if plan.safeguard or plan.method == "cross_fit" else None
-    del work  # If the candidates are not needed again, the final regression can have their memory.
-    return _one_set(design, plan, covariance, needed, variables, lassos)
+    candidates = live(work, work.size)
+    may_climb = plan.safeguard and not surely_fit(design.sample, candidates)
+    needed = work if may_climb or plan.method == "cross_fit" else None
+    del work  # If the candidates are not needed again, the regressions can have their memory.
+    findings = _one_set(design, plan, covariance, needed, variables, lassos)
+    if plan.safeguard:
+        check = _floor(design, findings, candidates)
+        if check is None:
+            work = needed or design.workspace(len(design.controls))
+            check = _ladder(design, plan, work, variables, findings)
+        findings.follow(check, TITLES["double_selection"])  # On common controls, all are this.
+    return findings
+
+
+def least_squares(
+    design: Design, targets: Index, covariance: Covariance, span: Span, whole: bool = True
+) -> Effect:
+    """The regression on the targets and a span of controls."""
+    values, shown = design.sample.dense(targets), None if whole else targets
+    return Effect.of(regress(design.response, span, covariance, values, targets, shown=shown))
+
+
+def _floor(design: Design, findings: Findings, candidates: Index) -> Check | None:
+    targets, covariance = design.treatments, findings.covariance
+
+    def refit(span: Span, whole: bool) -> Effect:
+        return least_squares(design, targets, covariance.for_many_controls(span), span, whole)
+
+    span = all_controls(design.sample, candidates, targets, spare=len(targets) - 1)
+    return floor(findings.effect, span, candidates, refit)
+
+
+def _ladder(
+    design: Design, plan: Plan, work: Workspace, variables: "_Variables", findings: Findings
+) -> Check:
+    verdict = check_controls(
+        plan.plug_in(design),
+        work,
+        design.names,
+        variables.allowed[:, 0],
+        findings.controls,
+        design.sample.widen(design.sample.span, findings.controls),
+        design.response,
+        variables.responses[:, 1:],
+        variables.responses[:, 1:],
+        findings.covariance,
+    )
+    return ladder(verdict, partial(least_squares, design, variables.targets, findings.covariance))
 
 
 class _Variables:
@@ -55,13 +104,13 @@ class _Variables:
         self.allowed = np.tile(allowed, (1 + len(targets), 1)).T
 
 
-def _one_at_a_time(design: Design, plan: Plan, covariance: Covariance) -> list[Findings]:
+def _one_at_a_time(design: Design, plan: Plan, covariance: Covariance) -> Findings:
     """Each target with the others among its candidates, except for its lower-order terms."""
     everything = design.workspace(len(design.controls) + len(design.treatments))
     sharing: dict[tuple[int, ...], list[int]] = {}
     for target in design.treatments.tolist():
         sharing.setdefault(tuple(design.parents.get(target, ())), []).append(target)
-    findings = {}
+    parts, ladders = {}, {}
     for parents, targets in sharing.items():
         work = everything.keeping(np.array(parents, dtype=np.intp))
         own = replace(design, sample=work.sample)
@@ -70,8 +119,19 @@ def _one_at_a_time(design: Design, plan: Plan, covariance: Covariance) -> list[F
         lassos = plan.rule(own)(work, responses, np.hstack([v.allowed for v in sets]))
         for k, (target, variables) in enumerate(zip(targets, sets, strict=True)):
             pair = lassos[2 * k : 2 * k + 2]
-            findings[target] = _one_set(own, plan, covariance, work, variables, pair)
-    return [findings[target] for target in design.treatments.tolist()]
+            parts[target] = _one_set(own, plan, covariance, work, variables, pair)
+            ladders[target] = partial(_ladder, own, plan, work, variables, parts[target])
+
+    order = design.treatments.tolist()
+    findings = _together(design, [parts[target] for target in order])
+    if plan.safeguard:  # With all candidates, one regression serves every target.
+        check = _floor(design, findings, live(everything, len(design.controls)))
+        if check is not None:
+            findings.follow(check, TITLES["double_selection"])
+        else:
+            checks = [ladders[target]() for target in order]
+            _follow_each(design, findings, [parts[target].effect for target in order], checks)
+    return findings
 
 
 def _one_set(
@@ -84,12 +144,8 @@ def _one_set(
 ) -> Findings:
     """The estimate for targets that share their controls."""
     sample, included, targets = design.sample, design.included, variables.targets
-    outcome, treatments = variables.values[:, 0], variables.values[:, 1:]
     controls = sample.with_indicators(union(included, *(lasso.chosen for lasso in lassos)))
     span = sample.widen(sample.span, controls)
-
-    def least_squares(span: Span) -> Effect:
-        return Effect.of(regress(outcome, span, covariance, treatments, targets))
 
     def fits(on: Sample, responses: Array, found: list[Selection]) -> Array:
         return slopes(on, responses, found, plan.post, included) @ np.linalg.inv(variables.mix)
@@ -100,32 +156,16 @@ def _one_set(
 
     partialling = Partialling(design, covariance, targets, variables.values)
     if plan.method == "double_selection":
-        effect = least_squares(span)
+        effect = least_squares(design, targets, covariance, span)
     else:
-        with_targets(span, treatments, targets)  # Refuses a control that copies a treatment.
+        with_targets(span, variables.values[:, 1:], targets)  # Refuses a copy of a treatment.
         if work and plan.method == "cross_fit":
             effect = partialling.cross_fit(work, plan, learn)
         else:
             effect = partialling.in_sample(fits(sample, variables.responses, lassos))
 
     steps = dict(zip([str(design.roles.outcome), *design.label(targets)], lassos, strict=True))
-    findings = Findings(TITLES[plan.method], targets, effect, covariance, steps, controls)
-    if work and plan.safeguard:
-        verdict = check_controls(
-            plan.plug_in(design),
-            work,
-            variables.allowed[:, 0],
-            controls,
-            span,
-            outcome,
-            variables.responses[:, 1:],
-            variables.responses[:, 1:],
-            covariance,
-        )
-        if verdict.triggered:  # On common controls, every method is this regression.
-            findings.title = TITLES["double_selection"]
-        findings.follow(verdict, lambda: least_squares(verdict.span))
-    return findings
+    return Findings(TITLES[plan.method], targets, effect, covariance, steps, controls)
 
 
 def _together(design: Design, parts: list[Findings]) -> Findings:
@@ -135,25 +175,37 @@ def _together(design: Design, parts: list[Findings]) -> Findings:
     for name, part in zip(names, parts, strict=True):
         (outcome, of_outcome), (_, of_target) = part.steps.items()
         steps |= {f"{outcome} (for {name})": of_outcome, name: of_target}
-    findings = Findings(
+    return Findings(
         "One regression for each target",
         design.treatments,
-        Effect.side_by_side([part.published or part.effect for part in parts], covariance),
+        Effect.side_by_side([part.effect for part in parts], covariance),
         covariance,
         steps,
         without(union(*(part.controls for part in parts)), design.treatments),
-        reason="off" if parts[0].reason == "off" else "not triggered for any target",
     )
-    if unchecked := [n for n, part in zip(names, parts, strict=True) if part.reason == UNCHECKED]:
-        findings.reason = "not triggered for any target that it could check"
+
+
+def _follow_each(
+    design: Design, findings: Findings, effects: list[Effect], checks: list[Check]
+) -> None:
+    """Let each target's own ladder replace its estimate."""
+    named = list(zip(design.label(design.treatments), checks, strict=True))
+    if unchecked := [name for name, check in named if check.basis is Basis.UNCHECKED]:
         findings.notes.append(f"For {listing(unchecked)} the safeguard {UNCHECKED}.")
-    if triggered := [name for name, part in zip(names, parts, strict=True) if part.published]:
-        added = union(*(part.added for part in parts))
+    widest = [check.effect or effect for check, effect in zip(checks, effects, strict=True)]
+    triggered = tuple(name for name, check in named if check.triggered)
+    findings.check = Check(
+        basis=Basis.UNCHECKED if len(unchecked) == len(checks) else Basis.LADDER,
+        triggered=bool(triggered),
+        move=max(check.move for check in checks),
+        controls=without(union(*(check.controls for check in checks)), design.treatments),
+        effect=Effect.side_by_side(widest, findings.covariance),
+        targets=triggered,
+    )
+    if triggered:
+        added = union(*(check.controls for check in checks if check.triggered))
         findings.added = without(added, union(findings.controls, design.treatments))
-        findings.switch(
-            Effect.side_by_side([part.effect for part in parts], covariance),
-            findings.title,
-            f"TRIGGERED for {', '.join(triggered)}. Controls that were too weak to select moved "
-            "those estimates by more than chance would, so the result above includes them.",
-        )
-    return findings
+        reported = [
+            w if c.triggered else e for w, c, e in zip(widest, checks, effects, strict=True)
+        ]
+        findings.switch(Effect.side_by_side(reported, findings.covariance), findings.title)

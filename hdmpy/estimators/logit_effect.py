@@ -6,14 +6,17 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import Index, union, without
-from hdmpy.estimators.binary import explained, for_logit, most_controls
+from hdmpy.estimators.binary import explained, for_logit, most_controls, rarer_rows
 from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators.guard import floor, ladder, live
 from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.logit import Separation, log_odds, logit
+from hdmpy.inference.floor import all_controls
+from hdmpy.inference.logit import Separation, log_odds, logit, long_logit
 from hdmpy.inference.safeguard import check_controls
+from hdmpy.matrix.span import Span
 from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.plug_in import PlugIn
 from hdmpy.selection.workspace import Workspace
@@ -55,24 +58,49 @@ def logit_effect(design: Design, plan: Plan) -> Findings:
     effect = final_logit(design, controls, covariance)
     findings = Findings("Post-double-selection logit", targets, effect, covariance, steps, controls)
 
-    if plan.safeguard:  # On the weighted regression that is one Newton step from step 1.
-        working = (
-            tilted.root * index + sample.root * (outcome - scipy.special.expit(index)) / spread
-        )
-        most = most_controls(outcome)
-        span, allowed = tilted.widen(tilted.span, controls), np.ones(count, bool)
+    if not plan.safeguard:
+        return findings
+
+    def with_all(span: Span, whole: bool) -> Effect:
+        long = covariance.for_many_controls(span)
+        regression, separated, is_firth = long_logit(sample, outcome, span, long, targets)
+        return replace(Effect.of(regression), design=design.set_aside(separated), is_firth=is_firth)
+
+    def with_more(span: Span, whole: bool) -> Effect:
+        return _final(design, span.ids[span.ids < count], covariance)
+
+    candidates = live(work, count)
+    span = all_controls(sample, candidates, targets, rarer_rows(outcome), len(targets) - 1)
+    check = floor(effect, span, candidates, with_all)
+    if check is None:  # The ladder is on the weighted regression that is one Newton step on.
+        residual = sample.root * (outcome - scipy.special.expit(index))
         verdict = check_controls(
-            rule, work, allowed, controls, span, working, treatments, treatments, covariance, most
+            rule,
+            work,
+            design.names,
+            np.ones(count, bool),
+            controls,
+            tilted.widen(tilted.span, controls),
+            tilted.root * index + residual / spread,
+            treatments,
+            treatments,
+            covariance,
+            most_controls(outcome),
         )
-        findings.follow(verdict, lambda: final_logit(design, verdict.controls, covariance))
+        with explained(design, "the outcome"):
+            check = ladder(verdict, with_more)
+    findings.follow(check)
     return findings
 
 
 def final_logit(design: Design, controls: Index, covariance: Covariance) -> Effect:
     with explained(design, "the outcome"):
-        regression, separated = logit(
-            design.sample, design.outcome, controls, covariance, design.treatments
-        )
+        return _final(design, controls, covariance)
+
+
+def _final(design: Design, controls: Index, covariance: Covariance) -> Effect:
+    sample, targets = design.sample, design.treatments
+    regression, separated = logit(sample, design.outcome, controls, covariance, targets)
     return replace(Effect.of(regression), design=design.set_aside(separated))
 
 

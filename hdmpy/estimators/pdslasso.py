@@ -9,15 +9,14 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import NOTHING
 from hdmpy.estimators.binary import for_logit
-from hdmpy.estimators.findings import Effect, Findings
-from hdmpy.estimators.linear_effect import TITLES, linear_effect
+from hdmpy.estimators.findings import Findings
+from hdmpy.estimators.linear_effect import TITLES, least_squares, linear_effect
 from hdmpy.estimators.logit_effect import final_logit, logit_effect
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
 from hdmpy.formula.design import Design, build
 from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
-from hdmpy.inference.regression import regress
 from hdmpy.messages import check_choice
 from hdmpy.results.effect import EffectResult
 
@@ -125,8 +124,7 @@ def _benchmarks(design: Design, plan: Plan, selected: Findings) -> Iterator[tupl
                 if plan.family == "logit":
                     effect = final_logit(design, controls, covariance)
                 else:
-                    span, treatments = sample.widen(sample.span, controls), sample.dense(targets)
-                    effect = Effect.of(
-                        regress(design.response, span, covariance, treatments, targets)
-                    )
+                    span = sample.widen(sample.span, controls)
+                    long = covariance.for_many_controls(span) if len(controls) else covariance
+                    effect = least_squares(design, targets, long, span, whole=False)
                 yield name, replace(selected, effect=effect, controls=controls)

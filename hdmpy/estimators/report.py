@@ -3,109 +3,108 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union, without
-from hdmpy.estimators.findings import Effect, Findings
+from hdmpy.estimators import verdicts
+from hdmpy.estimators.findings import Basis, Effect, Findings
 from hdmpy.estimators.follow_up import Recipe, compare, sensitivity
+from hdmpy.estimators.lines import summary_lines
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
-from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import COLLINEAR, Collinear, Regression
 from hdmpy.messages import listing, warn
 from hdmpy.results import describe
+from hdmpy.results.account import Account
 from hdmpy.results.base import Equation, Result
 from hdmpy.results.effect import EffectResult, Safeguard
 from hdmpy.results.estimates import Estimates
 from hdmpy.results.origin import Origin
 
-MOST_STEPS = 12  # Lassos listed in a summary.
-NOT_IDENTIFIED = (
-    "The effects are not identified: too few instruments predict the endogenous variables once "
-    "the controls are held fixed. The sup-score set is still valid. keep= uses an instrument "
-    "whether or not it is selected."
-)
-
 
 def run(
-    recipe: Recipe, design: Design, plan: Plan, benchmarks: Callable | None = None
+    recipe: Recipe,
+    design: Design,
+    plan: Plan,
+    benchmarks: Callable | None = None,
+    anderson_rubin: Callable | None = None,
 ) -> EffectResult:
     """Follow a recipe, and label what it finds."""
     try:
         findings = recipe(design, plan)
     except Collinear as error:
         raise ValueError(_collinear(design, error.target, error.partners)) from None
+    labeller = _Labeller(design, plan, findings)
+    effect, names, design = findings.effect, labeller.names, findings.effect.design or design
+
+    notes, warnings = verdicts.precision_notes(findings, names)
     if not findings.identified:
-        findings.notes.insert(0, NOT_IDENTIFIED)
-        warn(NOT_IDENTIFIED)
+        warnings.append(
+            "The effects are not identified: too few instruments predict the endogenous variables "
+            f"once the controls are held fixed. The {findings.robust_inference} is still valid. "
+            "keep= uses an instrument whether or not it is selected."
+        )
+        notes.insert(0, warnings[-1])
+    for warning in warnings:
+        warn(warning)
+    reason = verdicts.reason(findings, plan.method == "cross_fit")
+    lines, more_notes = summary_lines(design, plan, findings, reason)
+    notes += [*findings.notes, *more_notes, *describe.iteration_notes(findings.steps)]
 
-    names, effect, covariance = design.label(findings.targets), findings.effect, findings.covariance
-    use_t = findings.use_t(plan)
-    if effect.design and effect.design.sample.nobs < design.sample.nobs:
-        design = effect.design
-        covariance = Covariance.of(design.sample, covariance.kind, covariance.small_sample)
-
-    def targets(found: Effect) -> Estimates:
-        return Estimates(names, found.coef, found.cov, found.df_resid, use_t)
-
-    def whole(found: Regression, outcome: str, title: str) -> Result:
-        shown = found.ids >= 0  # The others stand for rows that were left out.
-        cov = found.cov if shown.all() else found.cov[np.ix_(shown, shown)]
-        facts = [("Outcome", outcome), *account.facts[1:]]
-        own = replace(account, title=title, outcome=outcome, facts=facts, findings=[], notes=[])
-        labels, nobs = design.label(found.ids[shown]), design.sample.nobs
-        return Result(labels, found.coef[shown], cov, found.df_resid, use_t, nobs, own, None)
-
-    published = targets(findings.published or effect)
-    stages = dict(zip(names, findings.first_stages, strict=False))
-    selected = len(findings.controls) + len(without(findings.instruments, design.kept_instruments))
-    selected += len(findings.added) + len(findings.added_instruments)
-    lines, notes = _lines(design, findings, published), _notes(findings)
-    account = describe.account(
-        design, findings.title, covariance, selected, plan.describe(design), lines, notes
-    )
+    controls = union(findings.controls, findings.added)
+    instruments = len(without(findings.instruments, design.kept_instruments))
+    used = len(controls) + instruments + len(findings.added_instruments)
+    account = replace(labeller.account(effect, findings.title, used), findings=lines)
+    account = replace(account, notes=[*account.notes, *notes])
     regressions: list[Estimates] = [
-        whole(regression, account.outcome, "The final regression")
+        labeller.stage(regression, account, account.outcome, "The final regression")
         for regression in effect.regressions
     ]
-    regressions *= len(names) if len(regressions) == 1 else 1
+    stages = dict(zip(names, findings.first_stages, strict=False))
+
+    jobs: dict[str, Any] = {"sensitivity": partial(sensitivity, recipe, plan)}
+    if benchmarks:
+        jobs["compare"] = partial(compare, recipe, benchmarks, plan)
+    if anderson_rubin:
+        jobs["anderson_rubin"] = partial(anderson_rubin, plan, controls)
+    estimates = findings.estimates(effect, names, plan)
     return EffectResult(
-        names,
-        effect.coef,
-        effect.cov,
-        effect.df_resid,
-        use_t,
-        design.sample.nobs,
-        account,
-        findings.equation or _equation(design, effect, plan),
-        design.label(findings.controls),
-        design.label(findings.instruments),
-        {name: design.label(step.chosen) for name, step in findings.steps.items()},
-        dict(zip(names, regressions, strict=False)),
-        Safeguard(
-            findings.published is not None,
-            findings.reason,
-            published,
-            design.label(findings.added),
-            design.label(findings.added_instruments),
-        ),
-        findings.identified,
-        {name: whole(stage.regression, name, "First stage") for name, stage in stages.items()},
-        findings.overidentification,
-        findings.overlap,
-        {
+        _names=names,
+        _coef=effect.coef,
+        _cov=effect.cov,
+        df_resid=effect.df_resid,
+        use_t=estimates.use_t,
+        _degrees=estimates._degrees,
+        nobs=design.sample.nobs,
+        _account=account,
+        _equation=findings.equation or _equation(design, effect, plan),
+        controls=design.label(np.concatenate([design.sample.kept, controls])),
+        selected_controls=design.label(findings.controls),
+        selected_instruments=design.label(findings.instruments),
+        selections={name: design.label(step.chosen) for name, step in findings.steps.items()},
+        regressions=dict(zip(names, regressions * len(names), strict=False)),
+        safeguard=labeller.safeguard(reason, account, instruments),
+        identified=findings.identified,
+        first_stage_regressions={
+            name: labeller.stage(stage.regression, account, name, "First stage")
+            for name, stage in stages.items()
+        },
+        overidentification=findings.overidentification,
+        overlap=findings.overlap,
+        _first_stage={
             name: {
                 "F": stage.f.statistic,
                 "p_value": stage.f.pvalue,
                 "df_num": stage.f.df,
-                "df_denom": stage.regression.df_resid,
+                "df_denom": stage.df_denom,
                 "conditional_F": stage.conditional_f,
                 "partial_rsquared": stage.partial_rsquared,
             }
             for name, stage in stages.items()
         },
-        {
+        _lassos={
             name: {
                 "candidates": step.candidates,
                 "selected": len(step.chosen),
@@ -116,13 +115,78 @@ def run(
             }
             for name, step in findings.steps.items()
         },
-        findings.sup_score,
-        Origin.of(
-            design,
-            sensitivity=partial(sensitivity, recipe, plan),
-            **({"compare": partial(compare, recipe, benchmarks, plan)} if benchmarks else {}),
-        ),
+        _sup_score=findings.sup_score,
+        _anderson_rubin=findings.anderson_rubin,
+        _origin=Origin.of(design, **jobs),
     )
+
+
+class _Labeller:
+    """Turns the estimates that one fit holds into results of their own."""
+
+    def __init__(self, design: Design, plan: Plan, findings: Findings) -> None:
+        self._design, self._plan, self._findings = design, plan, findings
+        self.names = design.label(findings.targets)
+
+    def account(self, effect: Effect, title: str, used: int) -> Account:
+        design, covariance = effect.design or self._design, self._findings.covariance
+        if design.sample.nobs != len(covariance.kept.root):
+            covariance = covariance.on(design.sample)
+        notes = []
+        if effect.is_firth:
+            notes.append("The logit has Firth's correction for the bias from so many controls.")
+        penalty = self._plan.describe(design)
+        return describe.account(
+            design, title, covariance, used, penalty, (), notes, effect.precision
+        )
+
+    def _targets(self, effect: Effect, account: Account) -> Result:
+        found = self._findings.estimates(effect, self.names, self._plan)
+        nobs = (effect.design or self._design).sample.nobs
+        return Result(**vars(found), nobs=nobs, _account=account, _equation=None)
+
+    def stage(self, regression: Regression, account: Account, outcome: str, title: str) -> Result:
+        """A whole regression, controls and all."""
+        shown = regression.ids >= 0  # The others stand for rows that were left out.
+        degrees = regression.degrees
+        if degrees and not shown.all():
+            degrees = replace(degrees, each=degrees.each[shown], moments=None, places=None)
+        facts = [("Outcome", outcome), *account.facts[1:]]
+        return Result(
+            _names=self._design.label(regression.ids[shown]),
+            _coef=regression.coef[shown],
+            _cov=regression.cov if shown.all() else regression.cov[np.ix_(shown, shown)],
+            df_resid=regression.df_resid,
+            use_t=self._findings.use_t(self._plan) or degrees is not None,
+            _degrees=degrees,
+            nobs=len(regression.residual),
+            _account=replace(
+                account, title=title, outcome=outcome, facts=facts, findings=[], notes=[]
+            ),
+            _equation=None,
+        )
+
+    def safeguard(self, reason: str, reported: Account, instruments: int) -> Safeguard:
+        findings, design, check = self._findings, self._design, self._findings.check
+        published = self._targets(findings.effect, replace(reported, findings=[]))
+        if findings.published is not None:
+            used = len(findings.controls) + instruments
+            account = self.account(findings.published, "Without the safeguard", used)
+            published = self._targets(findings.published, account)
+        all_controls = None
+        if check and check.effect and check.basis in (Basis.FLOOR, Basis.ALL):
+            used = len(check.controls) + instruments + len(findings.added_instruments)
+            account = self.account(check.effect, "With all candidate controls", used)
+            all_controls = self._targets(check.effect, account)
+        return Safeguard(
+            triggered=findings.published is not None,
+            reason=reason,
+            promise=verdicts.promise(findings),
+            published=published,
+            all_controls=all_controls,
+            added_controls=design.label(findings.added),
+            added_instruments=design.label(findings.added_instruments),
+        )
 
 
 def _equation(design: Design, effect: Effect, plan: Plan) -> Equation | None:
@@ -139,56 +203,6 @@ def _equation(design: Design, effect: Effect, plan: Plan) -> Equation | None:
     predictor = design.predictor(ids, coef, regression.effects)
     predict = design.probability(predictor) if plan.family == "logit" else predictor
     return describe.equation(design, regression.residual, predict, regression.effects)
-
-
-def _lines(design: Design, findings: Findings, published: Estimates) -> list[tuple[str, str]]:
-    lines = [
-        (
-            f"Lasso of {name}",
-            f"{len(step.chosen):,} of {step.candidates:,} (lambda = {step.lambda_:.4g})"
-            + f": {describe.names(design, step.chosen)}" * bool(len(step.chosen)),
-        )
-        for name, step in list(findings.steps.items())[:MOST_STEPS]
-        if step.candidates
-    ]
-    if len(findings.steps) > MOST_STEPS:
-        lines.append(("Other Lassos", f"{len(findings.steps) - MOST_STEPS:,}; see selections"))
-    lines += findings.lines
-    for name, stage in zip(design.label(findings.targets), findings.first_stages, strict=False):
-        text = f"F({stage.f.df:,}, {stage.regression.df_resid:,}) = {stage.f.statistic:.2f}, "
-        text = text if np.isfinite(stage.f.statistic) else "too few clusters for an F statistic, "
-        text += f"conditional F = {stage.conditional_f:.2f}, " * (len(findings.first_stages) > 1)
-        lines.append(
-            ("First stage", f"{name}: {text}partial R-squared = {stage.partial_rsquared:.3f}")
-        )
-    if test := findings.overidentification:
-        lines.append(
-            ("Overidentification", f"J({test.df}) = {test.statistic:.2f}, p = {test.pvalue:.3f}")
-        )
-    if (scores := findings.sup_score) and len(design.endogenous) == 1:
-        lines.append(
-            ("Sup-score 95% set", f"{scores.confidence_set(0.05)}; valid with weak instruments")
-        )
-    elif scores:
-        pvalue = scores.test(np.zeros(len(design.endogenous)), 0.05).pvalue
-        lines.append(("Sup-score test", f"p = {pvalue:.3f} that every endogenous effect is zero"))
-    lines.append(("Safeguard", findings.reason))
-    if findings.published is not None:
-        rows = published.tidy().itertuples()
-        texts = [
-            f"{r[0]} = {r[1]:.4g} (se {r[2]:.4g}, 95% interval {r[5]:.4g} to {r[6]:.4g})"
-            for r in rows
-        ]
-        known = not np.isnan(findings.published.coef).any()
-        lines.append(("Without it", listing(texts, MOST_STEPS) if known else "not identified"))
-    return lines
-
-
-def _notes(findings: Findings) -> list[str]:
-    notes = [*findings.notes, *describe.iteration_notes(findings.steps)]
-    if any(regression.repaired for regression in findings.effect.regressions):
-        notes.append("The usual variance was negative, so a conservative one is reported.")
-    return notes
 
 
 def _collinear(design: Design, target: int, partners: Index) -> str:

@@ -8,6 +8,7 @@ import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, union
 from hdmpy.formula.design import Design
+from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.logit import Separation, logit
 from hdmpy.inference.regression import effects_of, regress
 from hdmpy.inference.sup_score import SupScoreTest, critical_value
@@ -19,6 +20,7 @@ from hdmpy.results.origin import Origin
 from hdmpy.selection.plug_in import PlugIn, largest_scores
 from hdmpy.selection.workspace import Selection
 
+MOST_TESTED = 100  # Coefficients that get degrees of freedom of their own under CR2.
 NAIVE = (
     "The standard errors ignore selection, so they are not valid for inference. "
     "For an effect, use pdslasso."
@@ -53,7 +55,7 @@ def single_result(
     df_resid = sample.nobs - unpenalised.rank - len(chosen)
 
     covariance = design.covariance(least_squares=not binary)
-    shown = np.ones(len(ids), dtype=bool)
+    shown, degrees = np.ones(len(ids), dtype=bool), None
     if not post:
         refitted = (
             _refit(design, unpenalised, chosen, ids, binary) if df_resid > 0 else shrunk * np.nan
@@ -65,10 +67,16 @@ def single_result(
                 design, shown = design.set_aside(separated), np.isin(ids, regression.ids)
                 covariance = design.covariance(least_squares=False)
         else:
-            regression = regress(design.response, sample.widen(unpenalised, chosen), covariance)
+            span = sample.widen(unpenalised, chosen)
+            tested = span.ids[:MOST_TESTED] if covariance.kind == "CR2" else NOTHING
+            regression = regress(design.response, span, covariance, tested=tested)
         place = _places(regression.ids, ids[shown])
         coef = refitted = np.append(regression.coef, 0)[place]
         cov = np.pad(regression.cov, (0, 1))[np.ix_(place, place)]
+        if own := regression.degrees:
+            degrees = Degrees(np.append(own.each, regression.df_resid)[place])
+        if covariance.period_degrees:
+            degrees = Degrees(np.full(len(place), covariance.period_degrees))
         residual, effects, df_resid = regression.residual, regression.effects, regression.df_resid
 
     predictor = design.predictor(ids[shown], coef, effects)
@@ -106,6 +114,7 @@ def single_result(
         design.names[: len(design.controls)],
         selection.loadings,
         Origin.of(design, **jobs),
+        _degrees=degrees,
     )
 
 

@@ -7,7 +7,8 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import union
 from hdmpy.estimators.arms import Arms
-from hdmpy.estimators.binary import check_no_effects, explained, most_controls
+from hdmpy.estimators.arms_safeguard import check_arms
+from hdmpy.estimators.binary import check_no_effects, explained
 from hdmpy.estimators.findings import Findings
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
@@ -17,7 +18,6 @@ from hdmpy.formula.roles import Fragment
 from hdmpy.formula.terms import label
 from hdmpy.inference.logit import Separation
 from hdmpy.inference.regression import with_targets
-from hdmpy.inference.safeguard import check_controls
 from hdmpy.messages import check_choice
 from hdmpy.results.effect import EffectResult
 
@@ -159,23 +159,11 @@ def _average_effect(arms: Arms) -> Findings:
     estimand = ("l" + plan.estimand.removeprefix("l")) if arms.local else plan.estimand
     title = TITLES[estimand] + ", cross-fitted" * (plan.method == "cross_fit")
     findings = Findings(title, design.treatments[:1], effect, arms.covariance, fits.steps, controls)
-    if plan.safeguard:  # On the linear model of the same variables.
-        most = most_controls(arms.assigned)
-        verdict = check_controls(
-            plan.plug_in(design),
-            work,
-            np.ones(work.size, dtype=bool),
-            controls,
-            span,
-            design.response,
-            arms.weighted[:, :1],
-            arms.weighted[:, -1:],
-            arms.covariance,
-            most,
-        )
-        if verdict.triggered:
-            fits = arms.fit(work, np.arange(sample.nobs), verdict.controls)
-            effect, propensity = arms.estimate(work, fits, verdict.controls)
-        findings.follow(verdict, lambda: effect)
+    if plan.safeguard:
+        check, refitted = check_arms(arms, work, fits, effect, span)
+        if check.triggered:
+            fits, propensity = refitted
+        is_cross_fitted = check.effect is not None and check.effect.is_cross_fitted
+        findings.follow(check, title if is_cross_fitted else TITLES[estimand])
     arms.describe(findings, fits, propensity)
     return findings

@@ -125,10 +125,16 @@ class Design:
     def covariance(self, least_squares: bool = True) -> Covariance:
         model, sample = self.model, self.sample
         kind = "HAC" if model.is_serial else model.cov_type
-        if kind is None or kind == "cluster":
-            leveraged = least_squares and not sample.effects and not sample.errors.clusters
-            kind = "HC0" if not model.small_sample else "HC3" if leveraged else "HC1"
-        return Covariance.of(sample, kind, model.small_sample)
+        if kind in (None, "cluster") and not model.small_sample:
+            kind = "HC0"
+        elif sample.errors.clusters and (
+            kind in (None, "cluster") or (kind == "HC1" and model.small_sample)
+        ):
+            kind = "CR1"
+        elif kind is None:
+            kind = "HC3" if least_squares and not sample.effects else "HC1"
+        adapts = model.cov_type is None and model.small_sample
+        return Covariance.of(sample, str(kind), model.small_sample, adapts)
 
     def predictor(self, ids: Index, coef: Array, effects: Sequence[Array]) -> Predictor:
         terms = self._terms_of(ids)

@@ -347,7 +347,7 @@ def _rows_or_gaps(values: Any, rows: Index) -> Any:
 def _is_missing(values: Any) -> Any:
     data = values.data if isinstance(values, Categorical) else values
     missing = np.asarray(pd.isna(data))
-    return np.any(missing.reshape(*missing.shape[:1], -1), axis=-1)
+    return missing.any(axis=1) if missing.ndim == 2 else missing
 
 
 def _plain(values: Any) -> Any:

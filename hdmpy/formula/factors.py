@@ -146,7 +146,7 @@ class Factors:
         else:
             values = take(table.values(name), self.rows)
         if isinstance(values, pd.Series):
-            check_categories(name, values, name in self.swept)
+            check_categories(name, table.labels(name), name in self.swept)
             return self._levels(name, values)
         numbers = _numbers(name, values)
         return self._filled(name, numbers) if name in self.memory.filled else _finite(name, numbers)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hdmpy.formula.memory import Context
 from hdmpy.formula.roles import Fragment
-from hdmpy.inference.covariance import COV_TYPES
+from hdmpy.inference.covariance import CLUSTERED, COV_TYPES
 from hdmpy.matrix.errors import KERNELS
 from hdmpy.messages import check_choice, check_count, check_flags, check_used
 
@@ -56,9 +56,9 @@ class Model:
             raise ValueError('cov_type="DK" needs time=, the column of periods.')
         if self.weight_type == "probability" and self.weights is None:
             raise ValueError('weight_type="probability" needs weights=, the name of the column.')
-        if self.cluster is None and self.cov_type == "cluster":
-            raise ValueError('cov_type="cluster" needs cluster=, the name of the column.')
-        if self.cluster is not None and self.cov_type not in (None, "cluster", "HC0", "HC1"):
+        if self.cluster is None and self.cov_type in ("cluster", "CR1", "CR2", "CR3"):
+            raise ValueError(f'cov_type="{self.cov_type}" needs cluster=, the name of the column.')
+        if self.cluster is not None and self.cov_type not in (None, *CLUSTERED):
             raise ValueError(
                 f"cov_type={self.cov_type!r} cannot be clustered. Leave one of them out."
             )

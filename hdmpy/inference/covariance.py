@@ -1,18 +1,21 @@
 """Which covariance is reported, and its degrees of freedom."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, renumber
 from hdmpy.matrix.absorber import Absorber
 from hdmpy.matrix.effects import FixedEffect
-from hdmpy.matrix.errors import Errors
+from hdmpy.matrix.errors import Errors, is_nested
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 
-COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster")
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster", "CR1", "CR2", "CR3")
+CLUSTERED = ("cluster", "HC0", "HC1", "CR1", "CR2", "CR3")
+FEW_DEGREES = 50  # Below this, Driscoll and Kraay's errors allow for the number of periods.
+SLIGHT = 0.02  # Controls that take less than this share of the rows leave residuals near enough.
 SATURATED = 1e-9  # A row is fitted exactly if its leverage is this close to one.
 
 
@@ -26,6 +29,9 @@ class Covariance:
     singletons : rows that the fixed effects fit exactly. They count in no degrees of freedom.
     uncharged : the part of `absorbed` that singletons and nesting in clusters excuse.
     clusters : the fewest clusters in any clustering, singletons apart.
+    kept : the span of the fixed effects and kept terms.
+    adapts : whether `kind` is only the default, which may give way to one that suits the design.
+    period_factor, period_degrees : what few periods do to Driscoll and Kraay's errors.
     """
 
     kind: str
@@ -35,9 +41,15 @@ class Covariance:
     singletons: int
     uncharged: int
     clusters: int
+    kept: Span
+    adapts: bool = False
+    period_factor: float = 1.0
+    period_degrees: float | None = None
 
     @classmethod
-    def of(cls, sample: Sample, kind: str, small_sample: bool) -> "Covariance":
+    def of(
+        cls, sample: Sample, kind: str, small_sample: bool, adapts: bool = False
+    ) -> "Covariance":
         errors = sample.errors
         absorbed = sample.absorbed.rank if sample.effects else 0
         effects = [effect.codes for effect in sample.effects if effect.has_intercept]
@@ -48,30 +60,50 @@ class Covariance:
         nested = [
             FixedEffect(renumber(codes[counted]))
             for codes in effects
-            if any(_is_nested(codes[counted], groups[counted]) for groups in errors.clusters)
+            if any(is_nested(codes[counted], groups[counted]) for groups in errors.clusters)
         ]
         # As in reghdfe and fixest, nested intercepts cost only what one would; slopes count.
         excused = Absorber(nested, sample.root[counted]).rank - 1 if nested else 0
         sizes = [int(np.count_nonzero(np.bincount(groups[counted]))) for groups in errors.clusters]
         if min(sizes, default=2) < 2:
             raise ValueError("There is only one cluster. Clustered inference needs many.")
+        factor, degrees = 1.0, np.inf
+        if errors.periods > 1 and small_sample:
+            factor, degrees = _few_periods(errors)
         return cls(
-            kind,
-            errors,
-            small_sample,
-            absorbed,
-            singletons,
-            singletons + excused,
-            min(sizes or [0]),
+            kind=kind,
+            errors=errors,
+            small_sample=small_sample,
+            absorbed=absorbed,
+            singletons=singletons,
+            uncharged=singletons + excused,
+            clusters=min(sizes or [0]),
+            kept=sample.span,
+            adapts=adapts,
+            period_factor=factor if degrees < FEW_DEGREES else 1.0,
+            period_degrees=degrees if degrees < FEW_DEGREES else None,
         )
 
+    def on(self, sample: Sample) -> "Covariance":
+        """The same conventions on other rows."""
+        return Covariance.of(sample, self.kind, self.small_sample, self.adapts)
+
+    def for_many_controls(self, span: Span) -> "Covariance":
+        """The default for a long regression: HC2 or CR2, which stay unbiased where HC3 is wide."""
+        if not self.adapts or not span.exact_leverage:
+            return self
+        if not self.clusters:
+            return replace(self, kind="HC2")
+        share = (span.rank - self.kept.rank) / (len(span.root) - self.kept.rank)
+        return replace(self, kind="CR2") if share > SLIGHT else self
+
     def degrees(self, rank: int, nobs: int) -> int:
-        """The residual degrees of freedom that tests use."""
+        """The residual degrees of freedom."""
         return self.clusters - 1 if self.clusters else nobs - rank
 
     def uses_t(self, linear: bool) -> bool:
-        """Student's law is for linear models and for clusters."""
-        return self.small_sample and (linear or bool(self.clusters))
+        """Student's law is for linear models, and for few clusters or periods."""
+        return self.small_sample and (linear or bool(self.clusters or self.period_degrees))
 
     def absorption(self, nobs: int) -> float:
         """How much absorbed effects shrink the variance that unclustered residuals show.
@@ -86,7 +118,8 @@ class Covariance:
         if self.clusters:
             spare = rows - rank + self.uncharged
             return self.clusters / (self.clusters - 1) * (rows - 1) / max(spare, 1)
-        return (nobs if self.kind == "nonrobust" else rows) / max(nobs - rank, 1)
+        counted = nobs if self.kind == "nonrobust" else rows
+        return self.period_factor * counted / max(nobs - rank, 1)
 
     def scale(self, residual: Array, span: Span) -> Array:
         """Residuals rescaled so that their plain sandwich is this covariance."""
@@ -103,15 +136,24 @@ class Covariance:
             return np.where(
                 spare > SATURATED, residual / np.maximum(spare, SATURATED) ** power, typical
             )
-        if not self.small_sample:
+        if not self.small_sample and self.kind != "CR1":
             return residual * np.sqrt(self.absorption(nobs))
         return residual * np.sqrt(1 if self.kind == "HC0" else self.inflation(span.rank, nobs))
 
 
-def _is_nested(codes: Index, groups: Index) -> bool:
-    home = np.zeros(codes.max() + 1, dtype=groups.dtype)
-    home[codes] = groups
-    return bool((home[codes] == groups).all())
+def _few_periods(errors: Errors) -> tuple[float, float]:
+    """The bias factor and Satterthwaite's degrees of freedom of Driscoll and Kraay's variance.
+
+    The periods' scores add up to zero, which pulls a kernel sum of them down. Both numbers are
+    those of independent periods, and so approximate the fixed-b law.
+    """
+    kernel, count = errors.parts[-1].kernel, errors.periods
+    reach = 1 + kernel @ np.ones(count)
+    mean = count - reach.sum() / count
+    square = count + kernel.power(2).sum() - 2 * reach @ reach / count + (reach.sum() / count) ** 2
+    if mean < 1e-9 * count:
+        raise ValueError(f"The lags span all {count} periods. Choose a smaller bandwidth=.")
+    return count / mean, mean**2 / square
 
 
 def _without_singletons(effects: Sequence[Index], nobs: int) -> Index:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from hdmpy.arrays import Array, Index, reciprocal, squares, without
+from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, without
 from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.degrees import hotelling
 from hdmpy.inference.regression import COLLINEAR, Regression, regress
 from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
 from hdmpy.matrix.span import Span
 
+MOST_TESTED = 50  # Instruments for which few clusters set the degrees of freedom.
 WEAK = 10  # The first-stage F below which Staiger and Stock (1997) call instruments weak.
 
 
@@ -29,6 +31,7 @@ class FirstStage:
 
     regression: Regression
     f: Test
+    df_denom: float
     conditional_f: float
     classical_f: float
     partial_rsquared: float
@@ -42,6 +45,8 @@ def is_identified(controls: Span, endogenous: Array, fitted: Array) -> bool:
 
 def _whitener(cov: Array) -> Array | None:
     """W with W cov W′ = I, unless the covariance is singular, as it is with few clusters."""
+    if np.isnan(cov).any():
+        return None
     scale = np.sqrt(reciprocal(cov.diagonal().clip(0)))
     independent, factor = independent_cholesky(cov * scale * scale[:, None], 1e-10)
     return invert_lower(factor) * scale if len(independent) == len(cov) else None
@@ -58,6 +63,9 @@ def first_stages(
     kind = "HC1" if covariance.kind == "HC0" else covariance.kind
     covariance = replace(covariance, kind=kind, small_sample=True)
     excluded = ~np.isin(whole.ids, controls.ids)
+    tested = whole.ids[excluded] if excluded.sum() <= MOST_TESTED else NOTHING
+    if not len(tested) and covariance.adapts:  # So many have no degrees of freedom of their own.
+        covariance = replace(covariance, adapts=False)
     count = whole.rank - controls.rank
 
     def wald(regression: Regression) -> float:
@@ -68,18 +76,23 @@ def first_stages(
     moved = purged - whole.residual(endogenous)
     stages = []
     for k, column in enumerate(endogenous.T):
-        regression = regress(column, whole, covariance)
+        regression = regress(column, whole, covariance, tested=tested)
         f = conditional = wald(regression) / count
         others = np.arange(endogenous.shape[1]) != k
         if others.any():
             scale = np.sqrt(squares(moved[:, others]))
             slopes = np.linalg.lstsq(moved[:, others] / scale, purged[:, k])[0] / scale
-            left = regress(column - endogenous[:, others] @ slopes, whole, covariance)
+            left = regress(
+                column - endogenous[:, others] @ slopes, whole, covariance, tested=tested
+            )
             conditional = wald(left) / (count - others.sum()) if count > others.sum() else 0
-        test = Test(f, float(scipy.special.fdtrc(count, regression.df_resid, f)), count)
+        factor, df_denom = 1.0, float(regression.df_resid)
+        if (degrees := regression.precision.degrees) and len(tested):
+            factor, df_denom = hotelling(degrees.of(np.eye(len(tested))), count)
+        test = Test(f, float(scipy.special.fdtrc(count, df_denom, factor * f)), count)
         share = float(squares(moved[:, k]) / squares(purged[:, k]))
         classical = share / (1 - share) * (len(column) - whole.rank) / count
-        stages.append(FirstStage(regression, test, float(conditional), classical, share))
+        stages.append(FirstStage(regression, test, df_denom, float(conditional), classical, share))
     return stages
 
 

@@ -1,5 +1,6 @@
 """Unpenalised logits. Rows that are predicted perfectly are set aside, as Stata does."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,9 +12,10 @@ from hdmpy.inference.regression import Collinear, Regression, summarise, with_ta
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 from hdmpy.selection.logistic import free_columns
-from hdmpy.solver.logistic import Diverged, solve_logit
+from hdmpy.solver.logistic import Diverged, solve_firth, solve_logit
 from hdmpy.solver.separation import separating_direction
 
+NEGLIGIBLE = 0.2  # A bias of this many standard errors costs half a point of coverage.
 CERTAIN = 15  # Log odds beyond this may be on their way to infinity.
 
 
@@ -109,7 +111,7 @@ def logit(
         raise Separation(separated)
     rows = np.flatnonzero(~separated.rows)
     sample = sample.take(rows).normalised()
-    covariance = Covariance.of(sample, covariance.kind, covariance.small_sample)
+    covariance = covariance.on(sample)
     try:
         return _regression(sample, outcome[rows], index[rows], controls, covariance, ids), separated
     except Collinear:  # The target itself separates, so its coefficient is infinite.
@@ -129,8 +131,33 @@ def _regression(
     tilted = replace(sample, root=sample.root * spread)
     span = with_targets(tilted.widen(tilted.span, controls), tilted.dense(ids), ids)
     residual = sample.root * (outcome - scipy.special.expit(index))
-    if covariance.kind == "nonrobust":
-        scaled = np.ones(len(outcome))
-    else:
-        scaled = covariance.scale(residual / spread, span)
-    return summarise(span, span.fit(tilted.root * index)[0], residual, scaled, covariance, ids)
+    standardised = residual / spread
+    if covariance.kind == "nonrobust":  # The variance is known.
+        standardised, covariance = np.ones(len(outcome)), replace(covariance, small_sample=False)
+    coef = span.fit(tilted.root * index)[0]
+    return summarise(span, coef, residual, standardised, covariance, ids)
+
+
+def reduced_bias(span: Span, outcome: Array) -> Array:
+    """The log odds of Firth's (1993) logit, which are always finite."""
+    return solve_firth(free_columns(span), outcome, span.root**2)
+
+
+def long_logit(
+    sample: Sample, outcome: Array, controls: Span, covariance: Covariance, ids: Index
+) -> tuple[Regression, Separated, bool]:
+    """A logit on many controls, and whether it is Firth's.
+
+    Maximum likelihood inflates the coefficients by about the controls' share of the rows. Firth's
+    correction is used unless that bias is negligible.
+    """
+    index = reduced_bias(with_targets(controls, sample.dense(ids), ids), outcome)
+    regression = _regression(sample, outcome, index, controls.ids, covariance, ids)
+    spread = np.sqrt(scipy.special.expit(index) * scipy.special.expit(-index))
+    bias = (regression.residual / spread) @ regression.weights  # One Newton step to the maximum.
+    if not (
+        np.abs(bias) > NEGLIGIBLE * np.sqrt(regression.cov.diagonal()[regression.targets])
+    ).any():
+        with suppress(Separation):
+            return *logit(sample, outcome, controls.ids, covariance, ids), False
+    return regression, Separated(np.zeros(sample.nobs, dtype=bool)), True

@@ -1,11 +1,13 @@
 """Instruments built from many weak ones without their overfitting: jackknife and k-class."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse, dots, reciprocal, squares
+from hdmpy.matrix.errors import independent
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 
@@ -22,6 +24,7 @@ class Jackknife:
 
     Attributes
     ----------
+    controls : their span, with `stuck`.
     by_cluster : whether whole clusters were left out.
     stuck : columns for what the instruments fit exactly, such as a judge's only case. Adding them
         to the controls drops those rows.
@@ -41,7 +44,7 @@ class Jackknife:
         self.by_cluster = groups is not None
         if self.stuck.shape[1]:
             controls = sample.widen(controls, controls.ids[:0], self.stuck)
-        self._controls = _OwnFit(controls, groups)
+        self.controls, self._controls = controls, _OwnFit(controls, groups)
         self._unexplained, purged = whole.residual(endogenous), controls.residual(endogenous)
         self.instruments = purged - self._controls.shrink(self._whole.inflate(self._unexplained))
         self.instruments *= squares(self.instruments) > 1e-14 * squares(purged)
@@ -54,10 +57,9 @@ class Jackknife:
 
         It matters when instruments are many, or when they identify different effects.
         """
-        whole, controls, nobs = self._whole.span, self._controls.span, len(residual)
         own = self._whole.inflate(self._controls.shrink(residual[:, None]))
-        reverse = controls.residual(residual[:, None]) - whole.residual(own)
-        return reverse * self._unexplained * np.sqrt((nobs - controls.rank) / (nobs - whole.rank))
+        reverse = self.controls.residual(residual[:, None]) - self._whole.span.residual(own)
+        return reverse * self._unexplained
 
 
 class _OwnFit:
@@ -128,3 +130,66 @@ def k_class(controls: Span, whole: Span, outcome: Array, endogenous: Array, full
     kappa = 1 if exact else 1 / np.linalg.norm(whole.residual(blends.basis), 2) ** 2
     kappa -= fuller / (len(outcome) - whole.rank)
     return endogenous - kappa * whole.residual(endogenous)
+
+
+def bekker(controls: Span, whole: Span, regressors: Array, residual: Array) -> Array:
+    """The classical covariance of LIML or Fuller, allowing for many instruments.
+
+    See Hansen, Hausman and Newey (2008), Estimation with many instrumental variables.
+    """
+    regressors = controls.residual(regressors)
+    total = residual @ residual
+    if not total:
+        return np.zeros((regressors.shape[1],) * 2)
+    share = 1 - squares(whole.residual(residual)) / total
+    purged = regressors - np.outer(residual, residual @ regressors / total)
+    unexplained = whole.residual(purged)
+    explained, fitted = purged - unexplained, regressors - whole.residual(regressors)
+    meat = (1 - share) ** 2 * explained.T @ explained + share**2 * unexplained.T @ unexplained
+    bread = np.linalg.inv(fitted.T @ fitted - share * regressors.T @ regressors)
+    spare = len(residual) - controls.rank - regressors.shape[1]
+    return total / spare * bread @ meat @ bread
+
+
+def random_effects_variance(controls: Span, whole: Span, both: Array, effect: float) -> float:
+    """The classical variance of LIML for y and one d, or NaN if the instruments show no signal.
+
+    It is the inverse Hessian of Kolesár's (2018) random-effects likelihood, in Minimum distance
+    approach to inference with many instruments, Journal of Econometrics 204.
+    """
+    nobs, unexplained = len(both), whole.residual(both)
+    explained = controls.residual(both) - unexplained
+    k, room = (whole.rank - controls.rank) / nobs, 1 - controls.rank / nobs
+    noise = unexplained.T @ unexplained / (nobs - whole.rank)
+    if not noise.diagonal().prod() * (1 - 1e-12) > noise[0, 1] ** 2:
+        return np.nan
+    moments = explained.T @ explained / nobs
+    signal = np.linalg.eigvals(np.linalg.solve(noise, moments)).real.max() - k
+    a, b = np.array([effect, 1]), np.array([1, -effect])
+    systematic = signal * np.outer(a, a) / (a @ np.linalg.solve(noise, a))
+    omega = ((room - k) * noise + moments - systematic) / room
+    misfit = b @ moments @ b / (b @ omega @ b)
+    c = signal * misfit / (room * (k + signal))
+    curvature = moments[1, 1] - misfit * omega[1, 1]
+    curvature -= c / (1 - c) * misfit / (a @ np.linalg.solve(omega, a))
+    if signal <= 0 or curvature <= 0:
+        return np.nan
+    return float(b @ omega @ b * (signal + k) / (nobs * signal * curvature))
+
+
+def published_ujive(
+    sample: Sample, controls: Span, whole: Span, outcome: Array, endogenous: Array
+) -> tuple[Array, Array]:
+    """UJIVE as the R package ManyIV computes it: the estimates, and each row's scores.
+
+    It is (Gd)′y/(Gd)′d with single rows left out. Gd is not orthogonal to the controls unless their
+    leverages are equal, so this estimate changes when a constant is added to the outcome.
+    """
+    left_out = Jackknife(
+        replace(sample, errors=independent(sample.nobs)), controls, whole, endogenous
+    )
+    bread = np.linalg.inv(left_out.instruments.T @ endogenous)
+    coef = bread @ (outcome @ left_out.instruments)
+    residual = outcome - endogenous @ coef
+    scores = left_out.instruments * left_out.controls.residual(residual)[:, None]
+    return coef, (scores + left_out.first_stage_scores(residual)) @ bread.T

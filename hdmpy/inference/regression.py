@@ -6,6 +6,8 @@ import numpy as np
 
 from hdmpy.arrays import NOTHING, Array, Index, dots, without
 from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.degrees import Degrees
+from hdmpy.inference.sandwich import Influence, Precision, sandwich
 from hdmpy.matrix.span import Span
 
 COLLINEAR = 1e-6  # A target needs this share of its spread left: single precision leaves less.
@@ -32,7 +34,7 @@ class Regression:
     residual : multiplied, like all rows, by the square roots of the weights.
     effects : the coefficients of each absorbed factor.
     weights, scaled : the targets' errors are Σᵢ weightsᵢ × the errors that `scaled` estimates.
-    repaired : whether a negative variance forced the conservative form of the covariance.
+    tested : the places of the coefficients that `weights` and `precision` are about.
     """
 
     ids: Index
@@ -43,11 +45,18 @@ class Regression:
     df_resid: int
     weights: Array
     scaled: Array
-    repaired: bool = False
+    tested: Index
+    precision: Precision
 
     @property
     def targets(self) -> slice:
         return slice(len(self.ids) - self.weights.shape[1], None)
+
+    @property
+    def degrees(self) -> Degrees | None:
+        """Every coefficient's degrees of freedom, if some have their own."""
+        own = self.precision.degrees
+        return own.among(self.tested, len(self.ids), self.df_resid) if own else None
 
 
 def with_targets(controls: Span, targets: Array, ids: Index) -> Span:
@@ -82,8 +91,14 @@ def regress(
     targets: Array | None = None,
     ids: Index = NOTHING,
     fitted: Array | None = None,
+    tested: Index | None = None,
+    shown: Index | None = None,
 ) -> Regression:
-    """Regress on controls and targets; given the targets' first-stage fit, this is 2SLS."""
+    """Regress on controls and targets; given the targets' first-stage fit, this is 2SLS.
+
+    Inference is about the targets, or else the `tested` columns. Only the `shown` ones are
+    reported, by default all.
+    """
     nobs = len(outcome)
     if controls.rank + len(ids) >= nobs:
         raise Saturated(
@@ -96,28 +111,37 @@ def regress(
     coef, residual = span.fit(outcome)
     if targets is not None and fitted is not None:
         residual -= (targets - fitted) @ coef[len(coef) - len(ids) :]
-    return summarise(span, coef, residual, covariance.scale(residual, span), covariance, ids)
+    tested = ids if tested is None else tested
+    return summarise(span, coef, residual, residual, covariance, tested, shown, span.root)
 
 
 def summarise(
-    span: Span, coef: Array, residual: Array, scaled: Array, covariance: Covariance, ids: Index
+    span: Span,
+    coef: Array,
+    residual: Array,
+    standardised: Array,
+    covariance: Covariance,
+    tested: Index,
+    shown: Index | None = None,
+    root: Array | None = None,
 ) -> Regression:
-    influence = span.influence(span.ids)
-    cov = covariance.errors.covariance(*influence, scaled)
-    repaired = bool((cov.diagonal()[-len(ids) :] < 0).any()) and len(covariance.errors.parts) > 1
-    if repaired:
-        cov = covariance.errors.covariance(*influence, scaled, definite=True)
-    columns, mix = span.influence(ids)
+    """A fit with its covariance. `standardised` are the residuals on the span's own scale."""
+    shown = span.ids if shown is None else shown
+    place = {column: k for k, column in enumerate(shown.tolist())}
+    places = np.array([place[column] for column in tested.tolist()], dtype=np.intp)
+    influence = Influence(*span.influence(shown), places)
+    found = sandwich(span, influence, standardised, covariance, root)
     return Regression(
-        span.ids,
-        coef[len(coef) - len(span.ids) :],
-        (cov + cov.T) / 2,
-        residual,
-        effects_of(span, coef),
-        covariance.degrees(span.rank, len(residual)),
-        columns @ mix,
-        scaled,
-        repaired,
+        ids=shown,
+        coef=coef[span.positions(shown)],
+        cov=found.cov,
+        residual=residual,
+        effects=effects_of(span, coef),
+        df_resid=covariance.degrees(span.rank, len(residual)),
+        weights=influence.weights,
+        scaled=found.scaled,
+        tested=places,
+        precision=found.precision,
     )
 
 

@@ -1,9 +1,9 @@
-"""A check for confounders that are too weak to select, yet strong enough to bias.
+"""The ladder: a check for confounders that are too weak to select, where not all candidates fit.
 
 The procedure is this package's own. docs/safeguards.md gives its rule and its evidence.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,10 +11,10 @@ import scipy
 
 from hdmpy.arrays import Array, Index, reciprocal, squares, union
 from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.hidden import novelties
 from hdmpy.inference.regression import COLLINEAR
 from hdmpy.matrix.errors import independent
 from hdmpy.matrix.span import Span
-from hdmpy.messages import counted
 from hdmpy.selection.plug_in import PlugIn
 from hdmpy.selection.workspace import Workspace
 from hdmpy.solver.lasso import solve_lasso
@@ -23,7 +23,6 @@ SHARES = (0.7, 0.5, 0.25, 0.125)  # Of the plug-in penalty.
 MOST_CONTROLS = 1000
 LEVELS = (0.055, 0.005)  # Of the tests of the weighted move and of the whole move.
 MATERIAL = 0.5  # The estimate must also move by this many of its standard errors.
-UNCHECKED = "could not check: a lower penalty selects too many controls for these rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +41,11 @@ class Verdict:
     move: float
     checked: bool
 
-    def reason(self, before: int) -> str:
-        """The verdict in words, given the number of controls that were selected."""
-        if self.triggered:
-            return (
-                "TRIGGERED. Controls that were too weak to select still confound: adding them "
-                f"moved the estimate by more than chance would (z = {self.move:.1f}). The result "
-                f"above uses {len(self.controls):,} controls instead of {before:,}."
-            )
-        if not self.checked:
-            return UNCHECKED
-        return f"not triggered: no clear move with up to {counted(len(self.controls), 'control')}"
-
 
 def check_controls(
     rule: PlugIn,
     work: Workspace,
+    names: Sequence[str],
     allowed: Array,
     controls: Index,
     span: Span,
@@ -83,7 +71,7 @@ def check_controls(
     first = last = _Fit(left, span, covariance)
     drift, scores, farthest = np.zeros(count), np.zeros((sample.nobs, count)), np.zeros(count)
     checked = False
-    for share, wider in _ladder(rule, work, allowed, controls, instruments, left[:, -count:], most):
+    for share, wider in _ladder(rule, work, names, allowed, controls, instruments, left, most):
         checked = True
         if len(wider) == len(controls):
             continue
@@ -111,28 +99,66 @@ def check_controls(
 def _ladder(
     rule: PlugIn,
     work: Workspace,
+    names: Sequence[str],
     allowed: Array,
     controls: Index,
-    responses: Array,
-    residuals: Array,
+    instruments: Array,
+    left: Array,
     most: int,
 ) -> Iterator[tuple[float, Index]]:
-    """Growing control sets: all that the responses' Lassos select at each share of the penalty."""
-    noise = rule.noise(work, residuals)
-    levels = [rule.level(work, *pair, allowed) for pair in zip(residuals.T, noise.T, strict=True)]
-    thresholds = np.where(allowed, (noise * levels).T / (2 * np.sqrt(len(residuals))), np.inf)
-    moments = work.matrix.inner(work.matrix.span.residual(responses)).T
-    coefs, everything = np.zeros(moments.shape), np.count_nonzero(allowed & (work.matrix.norms > 0))
+    """Growing control sets: all that the instruments' Lassos select at each share of the penalty.
+
+    `left` is what the selected controls leave of the outcome, the targets and the instruments.
+    """
+    residuals = left[:, -instruments.shape[1] :]
+    lassos = _Lassos(rule, work, allowed, instruments, residuals)
+    hidden, hidden_lassos = novelties(work, names, allowed), None
+    if hidden:  # First, double selection once more, on what powers and products add.
+        everything = np.ones(hidden.work.size, dtype=bool)
+        both = np.column_stack([left[:, 0], residuals])
+        found = _Lassos(rule, hidden.work, everything, both, both, lassos.level).at(1, most)
+        wider = work.sample.with_indicators(union(controls, hidden.columns(found)))
+        if len(controls) < len(wider) <= most:
+            controls = wider
+            yield 1, controls
+        hidden_lassos = _Lassos(rule, hidden.work, everything, residuals, residuals, lassos.level)
     for share in SHARES:
-        for k in range(len(coefs)):
-            if len(controls) < everything:
-                coefs[k] = solve_lasso(
-                    work.gram, moments[k], share * thresholds[k], coefs[k], most=most
-                )
-                controls = work.sample.with_indicators(union(controls, coefs[k].nonzero()[0]))
-            if len(controls) > most:
-                return
+        controls = union(controls, lassos.at(share, most))
+        if hidden and hidden_lassos:
+            controls = union(controls, hidden.columns(hidden_lassos.at(share, most)))
+        controls = work.sample.with_indicators(controls)
+        if len(controls) > most:
+            return
         yield share, controls
+
+
+class _Lassos:
+    """Some responses' Lassos, with loadings that stay fixed as the penalty falls."""
+
+    def __init__(
+        self,
+        rule: PlugIn,
+        work: Workspace,
+        allowed: Array,
+        responses: Array,
+        residuals: Array,
+        level: float | None = None,
+    ) -> None:
+        noise = rule.noise(work, residuals)
+        self.level = level or rule.level(work, residuals[:, 0], noise[:, 0], allowed)
+        thresholds = noise.T * self.level / (2 * np.sqrt(len(residuals)))
+        self._gram, self._thresholds = work.gram, np.where(allowed, thresholds, np.inf)
+        self._moments = work.matrix.inner(work.matrix.span.residual(responses)).T
+        self._coefs = np.zeros(self._moments.shape)
+
+    def at(self, share: float, most: int) -> Index:
+        """What any of them selects at a share of the penalty; it may stop once past `most`."""
+        for k, coef in enumerate(self._coefs):
+            thresholds = share * self._thresholds[k]
+            coef[:] = solve_lasso(self._gram, self._moments[k], thresholds, coef, most=most)
+            if self._coefs.any(axis=0).sum() > most:
+                break
+        return np.flatnonzero(self._coefs.any(axis=0))
 
 
 class _Fit:

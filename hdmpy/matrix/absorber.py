@@ -111,10 +111,9 @@ class Absorber:
         within = self._major.power(2) @ self._share
         if not self.direct:
             return within + (1 - within) * (self.rank - groups) / (nobs - groups)
-        if groups and self.effects[self._order[0]].slopes:
+        if self.major and self.major.slopes:
             for rows in blocks(nobs, len(self._whitener), 2**21):
-                left = self._minor[rows] - self._major[rows] @ self._means
-                within[rows] += squares((left @ self._whitener.T).T)
+                within[rows] += squares(self.orthonormal(np.arange(nobs)[rows], False).T)
             return within
         # With one major column in each row, the same sum needs only the entries that are there.
         leverage = within + _row_forms(self._minor, self._inverse)
@@ -129,6 +128,20 @@ class Absorber:
                 terms = weight[here] * pull[group[here] - part.start, entries.col[here]]
                 leverage -= np.bincount(entries.row[here], terms, nobs)
         return leverage
+
+    @property
+    def major(self) -> FixedEffect | None:
+        return self.effects[self._order[0]] if self.effects else None
+
+    @property
+    def major_rank(self) -> int:
+        return self._major.shape[1]
+
+    def orthonormal(self, rows: Index, with_major: bool) -> Array:
+        """Some rows of an orthonormal basis of `matrix`, or of what it adds to the major factor."""
+        major = self._major[rows]
+        minor = (self._minor[rows] - major @ self._means) @ self._whitener.T
+        return np.hstack([major.toarray() * np.sqrt(self._share), minor]) if with_major else minor
 
     def hat(self, rows: Index) -> list[tuple[Array, Array]]:
         """Pairs (R, A) whose R A R′ add up to the hat matrix on these rows."""

@@ -68,6 +68,7 @@ class Errors:
     parts : the terms of the variance. If there are several, the last can make it negative.
     take : builds the same structure on some of the rows.
     clusters : the codes of each clustering, the one with fewest clusters first.
+    periods : under Driscoll and Kraay's errors, the number of periods.
     """
 
     kind: Literal["homoskedastic", "robust", "cluster", "hac"]
@@ -76,6 +77,7 @@ class Errors:
     take: Callable[[Index], "Errors"]
     clusters: Sequence[Index] = ()
     windows: Callable[[], Sparse] | None = field(default=None, repr=False)
+    periods: int = 0
 
     @property
     def dependent(self) -> bool:
@@ -155,6 +157,13 @@ class Errors:
                 yield sum(second, first)
 
 
+def is_nested(codes: Index, values: Array) -> bool:
+    """Whether the values are the same on all rows that share a code."""
+    home = np.zeros(codes.max() + 1, dtype=values.dtype)
+    home[codes] = values
+    return bool((home[codes] == values).all())
+
+
 def ranked(codes: Index, order: Index) -> Index:
     """Group codes renumbered by first appearance when the rows are read in `order`."""
     first = np.unique(codes[order], return_index=True)[1]
@@ -190,11 +199,13 @@ def autocorrelated(period: Index, panel: Index, bandwidth: int, kernel: str) -> 
     stamp = panel * (period.max() + bandwidth + 1) + period  # No lag reaches another panel.
     stamps, cell = np.unique(stamp, return_inverse=True)
     weights = KERNELS[kernel](np.arange(bandwidth + 1) / (bandwidth + 1))
-    lagged = sparse.csr_array((len(stamps), len(stamps)))
-    for step in range(1, min(bandwidth + 1, len(stamps))):
-        lag = stamps[step:] - stamps[:-step]
-        early = np.flatnonzero(lag <= bandwidth)
-        lagged += sparse.csr_array((weights[lag[early]], (early, early + step)), lagged.shape)
+    # Each cell is paired with the later ones that lie within the bandwidth.
+    cells = np.arange(len(stamps))
+    counts = stamps.searchsorted(stamps + bandwidth, side="right") - cells - 1
+    starts = np.append(0, counts.cumsum())
+    later = np.arange(starts[-1]) + np.repeat(cells + 1 - starts[:-1], counts)
+    lags = stamps[later] - np.repeat(stamps, counts)
+    lagged = sparse.csr_array((weights[lags], later, starts), (len(stamps), len(stamps)))
 
     def windows() -> Sparse:
         shocks = np.unique(stamp[:, None] + np.arange(bandwidth + 1), return_inverse=True)[1]
@@ -210,4 +221,5 @@ def autocorrelated(period: Index, panel: Index, bandwidth: int, kernel: str) -> 
         (Part(1.0, cell), Part(1.0, cell, lagged + lagged.T)),
         lambda rows: autocorrelated(period[rows], panel[rows], bandwidth, kernel),
         windows=windows,
+        periods=len(stamps) if len(stamps) < len(stamp) and not np.ptp(panel) else 0,
     )

@@ -181,6 +181,12 @@ class Span:
         dense = np.einsum("ij,ij->i", self.basis, self.basis)
         return dense + self.absorber.leverage if self.absorber else dense
 
+    def orthonormal(self, rows: Index, with_major: bool) -> Array:
+        """Some rows of an orthonormal basis, with or without the largest fixed effect's columns."""
+        if self.absorber is None:
+            return self.basis[rows]
+        return np.hstack([self.absorber.orthonormal(rows, with_major), self.basis[rows]])
+
     def hat(self, rows: Index) -> tuple[Array, Array]:
         """R and A such that R A R′ is the hat matrix on these rows."""
         pairs = [(self.basis[rows], np.eye(self.basis.shape[1]))]

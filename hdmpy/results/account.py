@@ -18,6 +18,7 @@ class Account:
     formula: str
     outcome: str
     cov_type: str
+    cov_kind: str
     absorbed: list[str]
     clusters: list[str]
     offered: int

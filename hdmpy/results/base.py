@@ -120,6 +120,10 @@ class Result(Estimates):
         """Plot the estimates and their intervals."""
         return coefplot([self], alpha=alpha, ax=ax)
 
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Plot the estimates and their 95% intervals."""
+        return self.coefplot(ax=ax)
+
     def for_maketables(self) -> MaketablesModel:
         """This result as maketables' plug-in, which adds fixed effects and selection counts."""
         return MaketablesModel(self.tidy(), self._account, self.nobs, self.rsquared)

@@ -12,13 +12,13 @@ from hdmpy.formula.design import Design
 from hdmpy.formula.encodings import Levels
 from hdmpy.formula.terms import label
 from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.sandwich import Precision
 from hdmpy.messages import counted, listing
 from hdmpy.results.account import Account
 from hdmpy.results.base import Equation
 from hdmpy.selection.penalty import Penalty
 from hdmpy.selection.workspace import Selection
 
-FEW_CLUSTERS = 20
 MOST_LETTERS = 300
 MOST_TARGETS = 12
 
@@ -55,6 +55,32 @@ def iteration_notes(steps: Mapping[str, Selection]) -> list[str]:
     return notes
 
 
+def _extent(values: Array) -> str:
+    low, high = (f"{value:,.1f}" for value in (np.nanmin(values), np.nanmax(values)))
+    return low if low == high else f"{low} to {high}"
+
+
+def _covariance_text(
+    design: Design, covariance: Covariance, precision: Precision
+) -> tuple[str, str]:
+    """The covariance in full, and in a word for tables."""
+    kind, parts = precision.kind, [str(design.dependence) or precision.kind]
+    if covariance.clusters and kind in ("HC0", "HC1", "CR1"):
+        kind = "cluster"
+    elif covariance.clusters:
+        parts.append(kind)
+    is_plain = not covariance.small_sample and not precision.kind.startswith("CR")
+    if is_plain or (precision.kind == "HC0" and covariance.errors.dependent):
+        parts.append("no small-sample factor")
+    if precision.degrees and np.isfinite(precision.degrees.each).any():
+        parts.append(f"t({_extent(precision.degrees.each)})")
+    elif covariance.period_degrees:
+        parts.append(f"t({covariance.period_degrees:.1f})")
+    elif covariance.clusters and covariance.small_sample:
+        parts.append(f"t({covariance.clusters - 1:,})")
+    return ", ".join(parts), kind
+
+
 def _treated_values(design: Design) -> list[tuple[str, str]]:
     """Which value is the treated one, for binary targets that are not coded 0 and 1."""
     lines = []
@@ -83,6 +109,7 @@ def account(
     penalty: str,
     findings: Sequence[tuple[str, str]] = (),
     notes: Sequence[str] = (),
+    precision: Precision | None = None,
 ) -> Account:
     """`covariance` is None for shrunk coefficients."""
     sample, roles, notes = design.sample, design.roles, [*design.notes, *notes]
@@ -128,26 +155,19 @@ def account(
         facts.append(("Weights", f"{roles.columns['weights']} ({design.model.weight_type})"))
     facts.append(("Penalty", penalty))
 
-    cov_type = "none"
+    cov_type, kind = "none", "none"
     if covariance:
-        cov_type = str(design.dependence) or covariance.kind
-        plain = not covariance.small_sample or (
-            covariance.kind == "HC0" and sample.errors.dependent
-        )
-        cov_type += ", no small-sample factor" * bool(plain)
-        cov_type += f", t({covariance.clusters - 1:,})" * bool(
-            covariance.clusters and covariance.small_sample
-        )
+        precision = precision or Precision(covariance.kind)
+        cov_type, kind = _covariance_text(design, covariance, precision)
         facts.append(("Covariance", cov_type))
-        if 0 < covariance.clusters < FEW_CLUSTERS:
-            notes.append(
-                f"With only {covariance.clusters} clusters the intervals may be too short."
-            )
+        if precision.effective is not None and len(precision.effective):
+            facts.append(("Effective clusters", _extent(precision.effective)))
     return Account(
         title,
         design.model.formula,
         str(roles.outcome),
         cov_type,
+        kind,
         [str(effect) for effect in roles.effects],
         [label(term) for term in roles.clusters],
         len(design.controls) + len(design.instruments),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hdmpy.inference.anderson_rubin import AndersonRubin
 from hdmpy.inference.instruments import Test
 from hdmpy.inference.sup_score import ConfidenceSet, SupScore, SupScoreTest
 from hdmpy.messages import check_between
@@ -29,15 +30,21 @@ class Safeguard:
         Whether the result differs from the published estimator's.
     reason : str
         Why, or why not, in plain words.
-    published : Estimates
+    promise : str
+        When the intervals cover: whatever the controls' effects, or only if few matter.
+    published : Result
         The published estimator's result, either way.
+    all_controls : Result or None
+        The estimate with all candidate controls, if they fit and the safeguard is on.
     added_controls, added_instruments : list of str
         What it added to the selected ones.
     """
 
     triggered: bool
     reason: str
-    published: Estimates
+    promise: str
+    published: Result
+    all_controls: Result | None
     added_controls: list[str]
     added_instruments: list[str]
 
@@ -85,13 +92,16 @@ class Sensitivity:
     ----------
     table : pandas.DataFrame
         By multiple and term: the estimate, its interval and the numbers selected.
+    reported : pandas.DataFrame
+        By term, the fit's own estimate and interval. The safeguard may have changed them.
     """
 
     table: pd.DataFrame
+    reported: pd.DataFrame
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Plot each estimate and its interval against the multiple."""
-        return plot_sensitivity(self.table, ax)
+        """Plot each estimate and its interval against the multiple, beside the reported one."""
+        return plot_sensitivity(self.table, self.reported, ax)
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -106,6 +116,8 @@ class EffectResult(Result):
 
     Attributes
     ----------
+    controls : list of str
+        The controls behind the reported estimate: kept, selected, or added by the safeguard.
     selected_controls, selected_instruments : list of str
         The candidates that the Lassos selected or ``include=`` named; instruments also list the
         kept ones.
@@ -124,6 +136,7 @@ class EffectResult(Result):
         For `telasso`.
     """
 
+    controls: list[str]
     selected_controls: list[str]
     selected_instruments: list[str]
     selections: dict[str, list[str]]
@@ -136,6 +149,7 @@ class EffectResult(Result):
     _first_stage: dict[str, dict[str, float]]
     _lassos: dict[str, dict[str, Any]]
     _sup_score: SupScore | None
+    _anderson_rubin: AndersonRubin | None
     _origin: Origin
 
     @property
@@ -159,7 +173,7 @@ class EffectResult(Result):
     def _scores(self, alpha: float) -> SupScore:
         check_between("alpha", alpha, 0, 1)
         if self._sup_score is None:
-            raise ValueError("Sup-score inference is for ivlasso.")
+            raise ValueError("Inference that is valid with weak instruments is for ivlasso.")
         return self._sup_score
 
     def sup_score_set(self, alpha: float = 0.05) -> ConfidenceSet:
@@ -168,6 +182,23 @@ class EffectResult(Result):
         if len(scores.scale) != 2:
             raise ValueError("With several endogenous variables, test values with sup_score_test.")
         return scores.confidence_set(alpha)
+
+    def anderson_rubin_set(self, alpha: float = 0.05, data: Any = None) -> ConfidenceSet:
+        """The Anderson–Rubin set for one endogenous variable, valid with weak instruments.
+
+        It uses every instrument, the final controls and the fit's covariance. It is empty if no
+        effect suits all instruments, which rejects the model. `data` is needed only after
+        unpickling, and only if the summary does not show this set.
+        """
+        if len(self._scores(alpha).scale) != 2:
+            raise ValueError("With several endogenous variables, test values with sup_score_test.")
+        test = self._anderson_rubin or self._origin.run("anderson_rubin", data)
+        if test is None:
+            raise ValueError(
+                "The Anderson-Rubin set needs an instrument that varies given the controls, and "
+                "more clusters than instruments. Use sup_score_set."
+            )
+        return test.confidence_set(alpha)
 
     def sup_score_test(
         self, effects: float | Sequence[float] = 0, alpha: float = 0.05
@@ -195,4 +226,5 @@ class EffectResult(Result):
 
         `data` is needed only after unpickling.
         """
-        return Sensitivity(self._origin.run("sensitivity", data, multiples, alpha))
+        table = self._origin.run("sensitivity", data, multiples, alpha)
+        return Sensitivity(table, self.tidy(alpha).drop(columns=["statistic", "p_value"]))

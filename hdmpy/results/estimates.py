@@ -1,6 +1,6 @@
 """Coefficients with their covariance, under statsmodels' names."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, Literal
 
@@ -9,6 +9,7 @@ import pandas as pd
 import scipy
 
 from hdmpy.arrays import Array
+from hdmpy.inference.degrees import Degrees, hotelling
 from hdmpy.inference.joint import null_statistics, romano_wolf
 from hdmpy.messages import check_between, check_choice, check_count
 
@@ -24,7 +25,7 @@ class Estimates:
     df_resid : int
         Residual degrees of freedom; with clusters, their number less one.
     use_t : bool
-        Whether tests use Student's law with `df_resid`, or else the normal law.
+        Whether tests use Student's law with `df_t`, or else the normal law.
     """
 
     _names: list[str]
@@ -32,6 +33,7 @@ class Estimates:
     _cov: Array | None  # None for shrunk coefficients.
     df_resid: int
     use_t: bool
+    _degrees: Degrees | None = field(default=None, kw_only=True)
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._names, dtype=float, copy=True)
@@ -58,13 +60,20 @@ class Estimates:
         return self.params / self.bse
 
     @property
+    def _df(self) -> Array:
+        if self._degrees:
+            return self._degrees.each
+        return np.full(len(self._names), self.df_resid if self.use_t else np.inf)
+
+    @property
+    def df_t(self) -> pd.Series:
+        """Each test's degrees of freedom: `df_resid`, or fewer with few clusters or periods."""
+        return self._series(self._df)
+
+    @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values."""
-        size = -np.abs(self.tvalues.to_numpy())
-        return self._series(
-            2
-            * (scipy.special.stdtr(self.df_resid, size) if self.use_t else scipy.special.ndtr(size))
-        )
+        return self._series(2 * _tail(self._df, np.abs(self.tvalues.to_numpy())))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
@@ -73,17 +82,11 @@ class Estimates:
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals of level 1 − alpha, with the bounds in columns 0 and 1."""
         check_between("alpha", alpha, 0, 1)
-        return self._band(
-            -(
-                scipy.special.stdtrit(self.df_resid, alpha / 2)
-                if self.use_t
-                else scipy.special.ndtri(alpha / 2)
-            )
-        )
+        return self._band(alpha / 2)
 
-    def _band(self, critical: float) -> pd.DataFrame:
-        bounds = self._coef[:, None] + np.outer(self._errors, [-critical, critical])
-        return pd.DataFrame(bounds, self._names)
+    def _band(self, tail: float) -> pd.DataFrame:
+        margin = self._errors * _critical(self._df, tail)
+        return pd.DataFrame(self._coef[:, None] + np.outer(margin, [-1, 1]), self._names)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each term: estimate, std_error, statistic, p_value, conf_low, conf_high."""
@@ -102,41 +105,66 @@ class Estimates:
         if self._cov is None:
             raise ValueError("Shrunk coefficients have no standard errors. Fit with post=True.")
         if np.isnan(self._cov).any():
-            raise ValueError("The effects are not identified, so there is nothing to test.")
+            raise ValueError("An effect is not identified or has no standard error: see the notes.")
         return self._cov
 
-    def _statsmodels(self) -> Any:
+    def _statsmodels(self, coef: Array | None = None) -> Any:
         from statsmodels.base.model import LikelihoodModelResults
 
-        names = SimpleNamespace(cov_names=self._names, param_names=self._names)
-        results = LikelihoodModelResults(SimpleNamespace(data=names), self._coef, self._testable())
+        model = SimpleNamespace(
+            data=SimpleNamespace(cov_names=self._names, param_names=self._names)
+        )
+        coef = self._coef if coef is None else coef
+        results = LikelihoodModelResults(model, coef, self._testable())
         results.df_resid, results.use_t = self.df_resid, self.use_t
         return results
 
+    def _restrictions(self, r_matrix: Any) -> Array:
+        """Restrictions as a matrix, which statsmodels shows by applying them to unit vectors."""
+        units = np.eye(len(self._names))
+        return np.column_stack([self._statsmodels(unit).t_test(r_matrix).effect for unit in units])
+
     def t_test(self, r_matrix: Any) -> Any:
         """Test linear restrictions one by one, such as ``"d1 - d2 = 0"``, as statsmodels does."""
-        return self._statsmodels().t_test(r_matrix, use_t=self.use_t)
+        results = self._statsmodels()
+        if self._degrees:
+            each = [self._degrees.of(row[None]) for row in self._restrictions(r_matrix)]
+            results.df_resid = each[0] if len(each) == 1 else np.array(each)
+        return results.t_test(r_matrix, use_t=self.use_t)
 
     def wald_test(
         self, r_matrix: Any = None, use_f: bool | None = None, scalar: bool = True
     ) -> Any:
-        """Test linear restrictions jointly; by default, that every coefficient is zero."""
+        """Test linear restrictions jointly; by default, that every coefficient is zero.
+
+        With few clusters the F test is Pustejovsky and Tipton's (2018) approximate Hotelling test.
+        """
         restrictions = np.eye(len(self._names)) if r_matrix is None else r_matrix
         use_f = self.use_t if use_f is None else use_f
-        return self._statsmodels().wald_test(restrictions, use_f=use_f, scalar=scalar)
+        results, cov = self._statsmodels(), self._testable()
+        if self._degrees and use_f:
+            matrix = self._restrictions(restrictions)
+            factor, results.df_resid = hotelling(self._degrees.of(matrix), len(matrix))
+            if np.isnan(factor):
+                raise ValueError(
+                    f"There are too few clusters or periods to test {len(matrix)} restrictions at "
+                    "once. Test fewer, or use joint_conf_int."
+                )
+            cov = cov / factor
+        return results.wald_test(restrictions, cov_p=cov, use_f=use_f, scalar=scalar)
 
     def _null_draws(self, draws: int, seed: int) -> Array:
+        """Draws under the fewest degrees of freedom that any coefficient has."""
         check_count("draws", draws, 100)
-        return null_statistics(
-            self._testable(), self.df_resid if self.use_t else np.inf, draws, seed
-        )
+        return null_statistics(self._testable(), self._df.min(), draws, seed)
 
     def joint_conf_int(
         self, alpha: float = 0.05, draws: int = 50_000, seed: int = 0
     ) -> pd.DataFrame:
         """Intervals that cover all coefficients at once, from the simulated largest |t|."""
         check_between("alpha", alpha, 0, 1)
-        return self._band(float(np.quantile(self._null_draws(draws, seed).max(axis=1), 1 - alpha)))
+        largest = np.quantile(self._null_draws(draws, seed).max(axis=1), 1 - alpha)
+        return self._band(float(_tail(self._df.min(), largest)))
 
     def adjusted_pvalues(
         self,
@@ -153,9 +181,21 @@ class Estimates:
 
         check_choice("method", method, ["romano_wolf", *ADJUSTMENTS])
         if method == "romano_wolf":
-            return self._series(romano_wolf(self.tvalues.to_numpy(), self._null_draws(draws, seed)))
+            statistics = self.tvalues.to_numpy()
+            if self._degrees:
+                statistics = _critical(self._df.min(), self.pvalues.to_numpy().clip(1e-300) / 2)
+            return self._series(romano_wolf(statistics, self._null_draws(draws, seed)))
         self._testable()
         return self._series(multipletests(self.pvalues, method=ADJUSTMENTS[method])[1])
 
     def __repr__(self) -> str:
         return repr(self.tidy().dropna(axis=1, how="all"))
+
+
+def _tail(df: Any, size: Any) -> Array:
+    """The chance above `size` under Student's law, or the normal one if `df` is infinite."""
+    return np.where(np.isinf(df), scipy.special.ndtr(-size), scipy.special.stdtr(df, -size))
+
+
+def _critical(df: Any, tail: Any) -> Array:
+    return -np.where(np.isinf(df), scipy.special.ndtri(tail), scipy.special.stdtrit(df, tail))

@@ -53,7 +53,7 @@ def statistics(result: Any) -> dict[str, str]:
         "Candidates": f"{account.offered:,}",
         "Selected": f"{account.selected:,}",
         "Fixed effects": ", ".join(account.absorbed),
-        "Standard errors": "cluster" if account.clusters else account.cov_type.split(",")[0],
+        "Standard errors": account.cov_kind,
         "Clustered by": ", ".join(account.clusters),
         "Safeguard": "triggered" if safeguard and safeguard.triggered else "",
     }

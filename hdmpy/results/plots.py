@@ -134,11 +134,22 @@ def plot_errors(
     return ax
 
 
-def plot_sensitivity(table: pd.DataFrame, ax: "Axes | None") -> "Axes":
+def plot_sensitivity(table: pd.DataFrame, reported: pd.DataFrame, ax: "Axes | None") -> "Axes":
     ax = _axes(ax)
     for term, rows in table.groupby("term", sort=False):
         multiples = rows.index.get_level_values("multiple")
-        ax.plot(multiples, rows["estimate"], "o-", label=_plain(term))
+        (line,) = ax.plot(multiples, rows["estimate"], "o-", label=f"{_plain(term)}, no safeguard")
+        estimate, _, low, high = reported.loc[term]
+        ax.errorbar(
+            [1],
+            [estimate],
+            [[estimate - low], [high - estimate]],
+            fmt="D",
+            color="black",
+            markerfacecolor=line.get_color(),
+            capsize=4,
+            label=f"{_plain(term)}, as reported",
+        )
         ax.fill_between(multiples, rows["conf_low"], rows["conf_high"], alpha=0.2)
     ax.axvline(1, color="black", linestyle=":", linewidth=1)
     ax.set(xscale="log", xlabel="Multiple of the plug-in penalty", ylabel="Estimate and interval")

@@ -4,6 +4,7 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import Array, reciprocal
+from hdmpy.matrix.cholesky import invert_lower
 from hdmpy.solver.gram import Gram
 from hdmpy.solver.lasso import solve_lasso
 
@@ -50,4 +51,27 @@ def solve_logit(
         # An unpenalised step that helps some rows and harms none.
         if not thresholds[step != 0].any() and (sign * move).max() < 1e-7 * np.abs(move).max():
             break
+    raise Diverged(index, move)
+
+
+def solve_firth(columns: Array, outcome: Array, weights: Array) -> Array:
+    """The log odds at which Σ x(w(y − m) + h(½ − m)) = 0, for leverages h and independent columns.
+
+    That is a logit in which each row also counts h times as half an event, which gives the steps.
+    """
+    index = np.zeros(len(outcome))
+    for _ in range(200):
+        mean = scipy.special.expit(index)
+        variance = mean * (1 - mean)
+        scaled = columns * np.sqrt(weights * variance)[:, None]
+        whitened = columns @ invert_lower(np.linalg.cholesky(scaled.T @ scaled)).T
+        leverage = weights * variance * np.vecdot(whitened, whitened)
+        score = (weights * (outcome - mean) + leverage * (0.5 - mean)) @ whitened
+        # The half events add curvature, most of all along the rows that have most leverage.
+        move = whitened @ score
+        added = (leverage * variance) @ move**2
+        size = score @ score
+        if size < 1e-12:
+            return index
+        index = index + move * min(size / (size + added), 5 / np.abs(move).max())
     raise Diverged(index, move)

@@ -3,15 +3,13 @@
 Run: python -m tests.simulations.coverage [draws] [table ...]
 """
 
-import os
 import sys
-import warnings
-import zlib
 from functools import partial
 from multiprocessing import Pool
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from tests.simulations.runner import print_header, print_row, simulate
 
+# isort: split
 import numpy as np
 
 import hdmpy
@@ -138,6 +136,11 @@ TABLES = {
             confounded(400, 0.6 * decaying(1, 300) * (-1) ** np.arange(300), rho=0.5),
             pds,
         ),
+        "200 of β = δ = 0.025": (confounded(500, equal(200, 0.025, 200)), pds),
+        "An uncentred square; 200 × 300": (
+            partial(sim.birth_years, n=200, p=300),
+            partial(hdmpy.pdslasso, "y ~ . + I(year**2)", treatment="d"),
+        ),
         "200 of β = δ = 0.03": (confounded(500, equal(200, 0.03, 200)), pds),
         "Ten 0.2; 200 × 1,000": (confounded(200, equal(10, 0.2, 1000)), pds),
         "Partialling out; ten 0.15": (
@@ -169,48 +172,28 @@ TABLES = {
 }
 
 
-def covers(estimates):
-    low, high = estimates.conf_int().to_numpy()[0]
-    return np.nan if np.isnan(low) else low <= EFFECT <= high, high - low
-
-
-def draw(table, name, number):
-    generate, fit = TABLES[table][name]
-    with warnings.catch_warnings(action="ignore", category=hdmpy.HdmWarning):
-        result = fit(generate(np.random.default_rng([zlib.crc32(name.encode()), number])))
-    robust = EFFECT in result.sup_score_set() if table == "instruments" else np.nan
-    return *covers(result.safeguard.published), *covers(result), result.safeguard.triggered, robust
-
-
 def noise_is_ignored(number):
     rng = np.random.default_rng(number)
     data = {"y": rng.integers(0, 2, 500), "X": rng.standard_normal((500, 100))}
     return not hdmpy.rlassologit("y ~ X", data).selected
 
 
-def main(draws=1000, *tables):
+def main(draws=2000, *tables):
     with Pool() as pool:
         for table in tables or TABLES:
-            extra = table == "instruments"
-            print(
-                f"\n| Design ({table}) | Published | Default | Triggers | Width |"
-                + " Has an estimate | Sup-score set |" * extra
-            )
-            print("|---" * (5 + 2 * extra) + "|")
-            for name in TABLES[table]:
-                found = np.array(
-                    pool.map(partial(draw, table, name), range(int(draws))), dtype=float
-                )
-                old, old_width, new, new_width, triggered, robust = found.T
-                cells = [f"{np.nanmean(column):.3f}" for column in (old, new, triggered)]
-                cells.append(f"{np.nanmedian(new_width) / np.nanmedian(old_width):.2f}")
-                shares = f"{np.isfinite(old).mean():.2f}, {np.isfinite(new).mean():.2f}"
-                print(
-                    "|",
-                    " | ".join([name, *cells, *[shares, f"{robust.mean():.3f}"] * extra]),
-                    "|",
-                    flush=True,
-                )
+            extra = ["Has an estimate", "Sup-score set"] if table == "instruments" else []
+            print_header(f"Design ({table})", "Published", "Default", "Triggers", "Width", *extra)
+            for name, (generate, fit) in TABLES[table].items():
+                found = simulate(pool, generate, fit, name, int(draws))
+                cells = [
+                    found.published,
+                    found.default,
+                    found.triggers,
+                    f"{found.median_width:.2f}",
+                ]
+                if extra:
+                    cells += ["{:.2f}, {:.2f}".format(*found.estimated), found.robust]
+                print_row(name, *cells)
         quiet = np.mean(pool.map(noise_is_ignored, range(int(draws))))
         print(f"\nrlassologit selects nothing from noise in {quiet:.3f} of the draws.")
 

@@ -1,6 +1,7 @@
 """Simulated designs with known effects. Each returns the data for one draw."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 
 EFFECT = 0.5
@@ -95,3 +96,50 @@ def binary_outcome(rng, n, beta, delta):
     x = normal(rng, n, len(beta))
     d = x @ delta + rng.standard_normal(n)
     return {"y": (rng.random(n) < expit(EFFECT * d + x @ beta)) * 1.0, "d": d, "X": x}
+
+
+def cluster_assigned(rng, n, beta, size=3):
+    """A treatment and candidates that vary only between n clusters."""
+    data = confounded(rng, n, beta, beta)
+    unit = np.repeat(np.arange(n), size)
+    data = {name: values[unit] for name, values in data.items()}
+    return data | {"y": data["y"] + rng.standard_normal(len(unit)) / 2, "unit": unit}
+
+
+def birth_years(rng, n, p, size=0.7):
+    """A square confounds, but its variable lies far from zero. The other candidates are noise."""
+    data = pd.DataFrame(normal(rng, n, p - 2)).add_prefix("x")
+    data["year"] = rng.integers(1940, 1980, n)
+    curve = (data["year"] - 1960) ** 2
+    curve = size * (curve - curve.mean()) / curve.std()
+    data["d"] = curve + rng.standard_normal(n)
+    return data.assign(y=EFFECT * data["d"] + curve + rng.standard_normal(n))
+
+
+def state_law(rng, treated, spread=0.0, states=40, periods=10):
+    """A law in some states from mid-way, with AR(1) state shocks.
+
+    With `spread`, states have lognormal numbers of people, each with an error of their own.
+    """
+    people = np.ceil(3 * rng.lognormal(0, spread, states)).astype(int) if spread else 1
+    cell = np.repeat(np.arange(states * periods), np.repeat(people * np.ones(states, int), periods))
+    state, year = np.divmod(cell, periods)
+    errors = normal(rng, states, periods, 0.8).ravel()[cell]
+    errors += 2 * rng.standard_normal(len(cell)) * bool(spread)
+    d = (state < treated) * (year >= periods // 2) * 1.0
+    return {"y": EFFECT * d + errors, "d": d, "state": state, "year": year}
+
+
+def common_shocks(rng, periods, rho, units=30):
+    """A treatment and errors that each share an AR(1) shock across the units."""
+    year = np.tile(np.arange(periods), units)
+    d, e = normal(rng, 2, periods, rho)[:, year] + rng.standard_normal((2, len(year)))
+    return {"y": EFFECT * d + e, "d": d, "year": year}
+
+
+def small_arm(rng, treated, beta, delta, n=2000):
+    """A logit assignment of just so many rows."""
+    x = normal(rng, n, len(beta))
+    d = np.zeros(n)
+    d[(x @ delta + rng.logistic(size=n)).argsort()[-treated:]] = 1
+    return {"y": EFFECT * d + x @ beta + rng.standard_normal(n) * (1 + 0.5 * d), "d": d, "X": x}

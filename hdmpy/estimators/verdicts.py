@@ -1,0 +1,95 @@
+"""What the safeguards and the standard errors found, in words."""
+
+import numpy as np
+
+from hdmpy.estimators.findings import Basis, Check, Findings
+from hdmpy.inference.few_clusters import FEW
+from hdmpy.inference.floor import THRESHOLD
+from hdmpy.messages import counted, listing
+
+UNCHECKED = "could not check: a lower penalty selects too many controls for these rows"
+FLOOR = "about 90% coverage or more, whatever the controls' effects"
+SPARSITY = "the interval covers if only a few controls matter"
+
+
+def promise(findings: Findings) -> str:
+    check = findings.check
+    return FLOOR if check and check.basis in (Basis.FLOOR, Basis.ALL) else SPARSITY
+
+
+def reason(findings: Findings, is_cross_fitted: bool) -> str:
+    """Whether the safeguard changed the estimate, and why."""
+    check, sentences = findings.check, []
+    if findings.instrument_verdict:
+        sentences.append(findings.instrument_verdict)
+    if check and check.basis is not Basis.ALL:
+        sentences.append(_of_controls(check, len(findings.controls)))
+    if findings.published is not None and is_cross_fitted and not findings.effect.is_cross_fitted:
+        sentences.append("That regression on all rows replaces the cross-fitting.")
+    sentences.sort(key=lambda sentence: not sentence.startswith("TRIGGERED"))
+    if len(sentences) > 1 and not sentences[0].endswith("."):
+        return "; ".join(sentences)
+    return " ".join(sentences) or ("not triggered" if check else "off")
+
+
+def _of_controls(check: Check, selected: int) -> str:
+    used = f"uses {counted(len(check.controls), 'control')} instead of {selected:,}"
+    if check.basis is Basis.UNCHECKED:
+        return UNCHECKED
+    if check.basis is Basis.FLOOR:
+        move = f"all candidates move the estimate by {check.move:.2f} standard errors"
+        if check.triggered:
+            return f"TRIGGERED. Together, {move}, over the limit of {THRESHOLD}. The result {used}."
+        return f"not triggered: {move}" if len(check.controls) else "not needed: no candidates"
+    if check.basis is Basis.SHARED:
+        return (
+            "TRIGGERED. Giving both arms every selected control moves the estimate by "
+            f"{check.move:.2f} standard errors, so the result above does that."
+        )
+    if check.targets and check.triggered:
+        return (
+            f"TRIGGERED for {', '.join(check.targets)}. Controls that were too weak to select "
+            "moved those estimates by more than chance would, so the result above includes them."
+        )
+    if check.triggered:
+        return (
+            "TRIGGERED. Controls that were too weak to select moved the estimate by more than "
+            f"chance would (z = {check.move:.1f}). The result above {used}."
+        )
+    return f"not triggered: no clear move with up to {counted(len(check.controls), 'control')}"
+
+
+def precision_notes(findings: Findings, names: list[str]) -> tuple[list[str], list[str]]:
+    """Reasons to doubt the standard errors: those for the summary, and those worth a warning."""
+    precision, notes, warnings = findings.effect.precision, [], []
+    if precision is None:
+        return [], []
+    if precision.repaired:
+        notes.append("The usual variance was negative, so a conservative one is reported.")
+    is_lone = np.zeros(len(names), dtype=bool) if precision.lone is None else precision.lone
+    is_plain = precision.kind not in ("CR2", "CR3") and not precision.degrees
+    is_blank = np.isnan(findings.effect.cov.diagonal())
+
+    def alone(chosen: np.ndarray) -> str:
+        terms = listing([name for name, flag in zip(names, chosen, strict=True) if flag])
+        return f"One cluster alone identifies {terms}, and shows nothing of its own error."
+
+    if (is_lone & is_blank).any():
+        if findings.covariance.adapts:
+            cause = "No fixed effects compare it with other clusters to borrow a variance from"
+        else:
+            cause = "CR3 cannot leave it out"
+        warnings.append(f"{alone(is_lone & is_blank)} {cause}, so there is no interval.")
+    if (is_lone & ~is_blank).any() and precision.borrowed:
+        notes.append(
+            f"{alone(is_lone & ~is_blank)} Its variance is borrowed from the other clusters, which "
+            "assumes that its errors are like theirs."
+        )
+    elif (is_lone & ~is_blank).any():
+        warnings.append(
+            f"{alone(is_lone & ~is_blank)} The interval is far too short. The default covariance "
+            "borrows that error from the other clusters."
+        )
+    elif precision.effective is not None and precision.effective.min() < FEW / 2 and is_plain:
+        notes.append("With so few effective clusters, only CR2 or CR3 gives reliable intervals.")
+    return notes + warnings, warnings
