@@ -1,35 +1,24 @@
-"""The outcome, take-up and propensity models behind `telasso`, and its scores."""
+"""The outcome, take-up and propensity models behind `telasso`."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, union, without
-from hdmpy.estimators.arm_errors import ArmModel, corrected
-from hdmpy.estimators.binary import as_binary, most_controls, rarer_rows
-from hdmpy.estimators.findings import Effect, Findings
-from hdmpy.estimators.partialling import fitted, slopes, splits_of
+from hdmpy.estimators.binary import as_binary, rarer_rows
+from hdmpy.estimators.partialling import fitted, slopes
 from hdmpy.estimators.plan import Plan
 from hdmpy.formula.design import Design
-from hdmpy.formula.prediction import Predictor
-from hdmpy.inference.few_clusters import FEW, effective_clusters
 from hdmpy.inference.floor import FILL
-from hdmpy.inference.instruments import WEAK
 from hdmpy.inference.logit import Separated, Separation, log_odds
-from hdmpy.inference.sandwich import Precision
 from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
-from hdmpy.messages import counted, warn
-from hdmpy.progress import progress
-from hdmpy.results import describe
-from hdmpy.results.effect import Overlap
 from hdmpy.selection.logistic import select_logit
 from hdmpy.selection.workspace import Selection, Workspace
 
 LEAST_ARM = 10
+STEADY = 20  # Rarer rows for each control, below which a full logit's inverse weights are noisy.
 SMALL_ARM = 100  # Below this many rows, the standard error allows for the arm's own fit.
 
 
@@ -52,6 +41,7 @@ class Arms:
     Attributes
     ----------
     assigned : the instrument, or else the treatment. Its two values are the arms.
+    assigned_value : the value that stands for assignment in the data.
     weighted : the targets, weighted as the sample's columns are.
     """
 
@@ -62,7 +52,7 @@ class Arms:
         coded = design.unweighted(design.treatments)
         self.treated = as_binary("treatment", self.names[0], coded[:, 0])
         self.assigned = as_binary("instrument", self.names[-1], coded[:, -1])
-        self._assigned_value = float(coded[:, -1].max())
+        self.assigned_value = float(coded[:, -1].max())
         self.weighted = np.column_stack([self.treated, self.assigned]) * design.sample.root[:, None]
         self.on_treated = plan.estimand.endswith("t")
         self.is_small = design.model.small_sample and rarer_rows(self.assigned) < SMALL_ARM
@@ -202,149 +192,10 @@ class Arms:
         return slopes
 
     def _plain_logit(self, part: Sample, outcome: Array, controls: Index) -> Array | None:
-        if len(controls) > most_controls(outcome):
+        if STEADY * len(controls) > rarer_rows(outcome):
             return None
         index, separated = log_odds(part, outcome, controls)
         if separated:
             return None
         slopes = self._slopes(part.widen(part.span, controls), (part.root * index)[:, None])
         return scipy.special.expit(self._predict(slopes))
-
-    def estimate(self, work: Workspace, fits: Fits, included: Index) -> tuple[Effect, Array]:
-        """The effect and the propensities behind it."""
-        if self.plan.method != "cross_fit":
-            return self.average(fits.predictions, fits.controls), fits.predictions[:, -1]
-        effects, propensities = [], []
-        for folds in progress(splits_of(self.design, self.plan, self.assigned), "Cross-fitting"):
-            predictions = np.empty_like(fits.predictions)
-            for fold in range(len(folds)):
-                train, test = folds.train(fold), folds.test(fold)
-                predictions[test] = self.fit(work.take(train), train, included, fits).predictions[
-                    test
-                ]
-            effects.append(self.average(predictions, None))
-            propensities.append(predictions[:, -1])
-        return Effect.median(effects), np.median(propensities, axis=0)
-
-    def _clipped(self, propensity: Array) -> Array:
-        return propensity.clip(0 if self.on_treated else self.plan.trim, 1 - self.plan.trim)
-
-    def _score(self, value: Array, untreated: Array, treated: Array, propensity: Array) -> Array:
-        """The doubly robust score for the effect of assignment on a value."""
-        z, m = self.assigned, self._clipped(propensity)
-        correction = (1 - z) * (value - untreated) / (1 - m)
-        if self.on_treated:
-            return value - untreated - correction
-        return treated - untreated + z * (value - treated) / m - correction
-
-    def _ratio(self, above: Array, below: Array) -> Effect:
-        """One mean over another, with the delta method's variance."""
-        sample, covariance = self.design.sample, self.covariance
-        share = sample.root**2 @ below
-        if abs(share) < 1e-9 * sample.nobs:
-            return Effect.unidentified(1)
-        effect = sample.root**2 @ above / share
-        scaled = covariance.scale(sample.root * (above - effect * below), sample.absorbed)
-        cov = sample.errors.joint_covariance(sample.root[:, None] / share, scaled[:, None])
-        return Effect(
-            np.array([effect]), cov, covariance.degrees(1, sample.nobs), design=self.design
-        )
-
-    def average(
-        self, predictions: Array, controls: list[Index] | None, long: bool = False
-    ) -> Effect:
-        """The effect. `controls` are those of each arm's regression, unless it is cross-fitted."""
-        sample, z = self.design.sample, self.assigned
-        g0, g1, r0, r1, m = predictions.T
-        below = self._score(self.treated, r0, r1, m)
-        effect = self._ratio(self._score(self.design.outcome, g0, g1, m), below)
-        if np.isnan(effect.coef).any():
-            return effect
-
-        # The estimate's error is Σ weights × errors, plus that of averaging the effects.
-        m, scale, (theta,) = self._clipped(m), sample.root / (sample.root**2 @ below), effect.coef
-        net, net0, net1 = (
-            self.design.outcome - theta * self.treated,
-            g0 - theta * r0,
-            g1 - theta * r1,
-        )
-        if self.on_treated:
-            weights, residual, spread = z - (1 - z) * m / (1 - m), net - net0, np.zeros(len(z))
-            pulls = [-weights * scale, None]
-        else:
-            weights, spread = z / m - (1 - z) / (1 - m), net1 - net0
-            residual = net - np.where(z, net1, net0)
-            pulls = [((1 - z) / (1 - m) - 1) * scale, (1 - z / m) * scale]
-        counts = [effective_clusters(c, (weights * scale)[:, None]) for c in sample.errors.clusters]
-        effective = np.min(counts, axis=0) if counts else None
-        has_few = effective is not None and self.covariance.adapts and effective[0] < FEW
-        if not (long or self.is_small or has_few):
-            return replace(effect, precision=Precision(self.covariance.kind, effective=effective))
-
-        models = []
-        for arm, pull in enumerate(pulls):
-            rows = np.flatnonzero(z == arm)
-            part = sample.take(rows)
-            if controls is None or pull is None:
-                models.append(ArmModel(rows, part.absorbed, None))
-            else:
-                models.append(ArmModel(rows, part.widen(part.span, controls[arm]), pull))
-        found = corrected(
-            sample,
-            self.covariance,
-            models,
-            weights * scale,
-            sample.root * residual,
-            sample.root * scale * spread,
-        )
-        return replace(effect, cov=found.cov, precision=found.precision)
-
-    def describe(self, findings: Findings, fits: Fits, propensity: Array) -> None:
-        """Add the overlap report and the fitted equation."""
-        design, trim = self.design, self.plan.trim
-        low = 0 if self.on_treated else trim
-        clipped = int(((propensity < low) | (propensity > 1 - trim)).sum())
-        assigned = pd.Series(self.assigned, design.index, name=self.names[-1])
-        findings.overlap = Overlap(pd.Series(propensity, design.index), assigned, trim, clipped)
-        extent = f"propensities from {propensity.min():.3g} to {propensity.max():.3g}"
-        findings.lines.append(
-            ("Overlap", f"{extent}; {counted(clipped, 'row')} clipped to [{low:g}, {1 - trim:g}]")
-        )
-        if clipped > 0.01 * len(propensity):
-            findings.notes.append(
-                f"Overlap is poor: {counted(clipped, 'row')} have next to no counterpart in the "
-                "other arm, so their effects are extrapolated. See overlap.plot()."
-            )
-            warn(findings.notes[-1])
-        if self.local and findings.identified:
-            *_, r0, r1, m = fits.predictions.T
-            everyone = self._score(self.assigned, 0 * m, 0 * m + 1, m)
-            first = self._ratio(self._score(self.treated, r0, r1, m), everyone)
-            move, error = first.coef[0], np.sqrt(first.cov[0, 0])
-            text = f"{self.names[1]} moves {self.names[0]} by {move:.3f} (se {error:.3f})"
-            findings.lines.append(("First stage", text))
-            if move**2 < WEAK * error**2:
-                findings.notes.append("The instrument is weak, so the interval is not reliable.")
-
-        arms = [design.predictor(c.nonzero()[0], c[c != 0], []) for c in fits.coefficients]
-        assignment = design.predictor(design.treatments[-1:], np.ones(1), [])
-        predictor = _ByArm(assignment, self._assigned_value, *arms)
-        own = np.where(self.assigned, fits.predictions[:, 1], fits.predictions[:, 0])
-        findings.equation = describe.equation(
-            design, design.sample.root * (design.outcome - own), predictor
-        )
-
-
-@dataclass(frozen=True)
-class _ByArm:
-    """Predicts each row's outcome in its own arm."""
-
-    arm: Predictor
-    treated_value: float
-    untreated: Predictor
-    treated: Predictor
-
-    def __call__(self, data: Any) -> pd.Series:
-        values = self.arm(data).to_numpy()
-        arm = np.where(np.isnan(values), np.nan, np.isclose(values, self.treated_value))
-        return (1 - arm) * self.untreated(data) + arm * self.treated(data).to_numpy()

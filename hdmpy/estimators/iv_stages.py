@@ -107,7 +107,7 @@ class Stages:
         return self._second_stage(self.first_stage_fit, self.included, whole)
 
     def k_class(self) -> Effect:
-        """LIML or Fuller, with linearmodels' covariance, but a classical one for many instruments."""
+        """LIML or Fuller. Robust errors are linearmodels'; classical ones allow for many."""
         variables, plan = self.variables, self.variables.plan
         fuller = plan.fuller if plan.method == "fuller" else 0
         both = variables.outcome, variables.endogenous

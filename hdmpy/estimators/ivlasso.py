@@ -85,9 +85,10 @@ def ivlasso(
         The column of weights, or arithmetic such as ``"1/variance"``.
     weight_type : {"analytic", "probability"}
         Probability weights always get robust loadings and standard errors.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, optional
-        By default HC1, or cluster-robust given `cluster`. "HAC" is within panels, and "DK" is
-        Driscoll and Kraay's, which sums all rows of a period first.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3", "HAC", "DK"}, optional
+        By default HC1. Given `cluster` it is Stata's CR1, or CR2 if fewer than 50 clusters inform
+        a target. "HAC" is within panels, and "DK" is Driscoll and Kraay's, which sums all rows of
+        a period first.
     small_sample : bool
         False drops degrees-of-freedom factors and uses the normal law, as Stata does.
     bandwidth : int, optional

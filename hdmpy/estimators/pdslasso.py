@@ -74,8 +74,9 @@ def pdslasso(
     family : {"gaussian", "logit"}
         With "logit" the outcome is binary and the effects are on its log odds.
     safeguard : bool
-        Check for confounders that are too weak to select, and add them if they move the
-        estimate. False gives the published estimator whatever the data say.
+        Check for controls that are too weak to select. If all candidates fit, report the
+        regression on all of them when it moves a target by over 0.75 standard errors; otherwise
+        try lower penalties. False gives the published estimator whatever the data say.
     folds, repeats : int
         Cross-fitting's folds, and the random splits over which it takes the median.
     data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, sqrt, seed

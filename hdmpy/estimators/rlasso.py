@@ -61,9 +61,10 @@ def rlasso(
         The column of weights.
     weight_type : {"analytic", "probability"}
         Probability weights always get robust loadings and standard errors.
-    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK"}, optional
-        By default cluster-robust given `cluster`; else HC3, or HC1 with fixed effects. "HAC" is
-        within panels, and "DK" is Driscoll and Kraay's, which sums all rows of a period first.
+    cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "CR1", "CR2", "CR3", "HAC", "DK"}, optional
+        By default HC3, or HC1 with fixed effects. Given `cluster` it is Stata's CR1, or CR2 if
+        fewer than 50 clusters inform a target. "HAC" is within panels, and "DK" is Driscoll and
+        Kraay's, which sums all rows of a period first.
     small_sample : bool
         False drops degrees-of-freedom factors and uses the normal law, as Stata does. Absorbed
         effects still count, since leaving them out is wrong in any sample.

@@ -6,8 +6,10 @@ import numpy as np
 from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import union
+from hdmpy.estimators.arm_report import report_arms
+from hdmpy.estimators.arm_safeguard import check_arms
+from hdmpy.estimators.arm_scores import estimate
 from hdmpy.estimators.arms import Arms
-from hdmpy.estimators.arms_safeguard import check_arms
 from hdmpy.estimators.binary import check_no_effects, explained
 from hdmpy.estimators.findings import Findings
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
@@ -154,7 +156,7 @@ def _average_effect(arms: Arms) -> Findings:
     with_targets(span, arms.weighted[:, -1:], design.treatments[-1:])
     if plan.method == "double_selection":
         fits = arms.fit(work, np.arange(sample.nobs), controls)
-    effect, propensity = arms.estimate(work, fits, design.included)
+    effect, propensity = estimate(arms, work, fits, design.included)
 
     estimand = ("l" + plan.estimand.removeprefix("l")) if arms.local else plan.estimand
     title = TITLES[estimand] + ", cross-fitted" * (plan.method == "cross_fit")
@@ -165,5 +167,5 @@ def _average_effect(arms: Arms) -> Findings:
             fits, propensity = refitted
         is_cross_fitted = check.effect is not None and check.effect.is_cross_fitted
         findings.follow(check, title if is_cross_fitted else TITLES[estimand])
-    arms.describe(findings, fits, propensity)
+    report_arms(arms, findings, fits, propensity)
     return findings

@@ -9,12 +9,15 @@ from hdmpy.messages import counted, listing
 
 UNCHECKED = "could not check: a lower penalty selects too many controls for these rows"
 FLOOR = "about 90% coverage or more, whatever the controls' effects"
+LARGE_SAMPLE = "a floor under coverage, if the rows far outnumber controls"
 SPARSITY = "the interval covers if only a few controls matter"
 
 
 def promise(findings: Findings) -> str:
-    check = findings.check
-    return FLOOR if check and check.basis in (Basis.FLOOR, Basis.ALL) else SPARSITY
+    check, covariance = findings.check, findings.covariance
+    if not (check and check.basis in (Basis.FLOOR, Basis.ALL)):
+        return SPARSITY
+    return FLOOR if covariance.small_sample and covariance.kind != "HC0" else LARGE_SAMPLE
 
 
 def reason(findings: Findings, is_cross_fitted: bool) -> str:

@@ -3,15 +3,12 @@
 import re
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.utils.cast import as_columns
-from pandas.api.types import is_scalar
-from scipy import sparse
 
 from hdmpy.arrays import Array, Index
 from hdmpy.formula import arithmetic
@@ -22,6 +19,17 @@ from hdmpy.formula.memory import Memory
 from hdmpy.formula.periods import periods
 from hdmpy.formula.table import Table
 from hdmpy.formula.text import check_categories
+from hdmpy.formula.values import (
+    as_series,
+    has_rows,
+    in_row_order,
+    is_missing,
+    on_data,
+    retyped,
+    rows_or_gaps,
+    take,
+    unwrapped,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,7 +145,7 @@ class Evaluator:
                 undecided |= self.missing(operand)
         if missing.any():
             trial = deepcopy(self.memory.states.get((Part, call.text), {}))
-            missing &= undecided | _is_missing(self._run(call, None, trial))
+            missing &= undecided | is_missing(self._run(call, None, trial))
         return Whole(None, missing)
 
     def _from_other_rows(self, part: Part) -> Whole:
@@ -147,7 +155,7 @@ class Evaluator:
             self._calendar.check_row_order(call.text, part.by_group)
         values = self._run(call, None, self.memory.states.setdefault((Part, call.text), {}), lags)
         self._check_length(call.text, values, self.table.nobs)
-        return Whole(values, _is_missing(values) | lags.missing)
+        return Whole(values, is_missing(values) | lags.missing)
 
     @cached_property
     def _calendar(self) -> Calendar:
@@ -189,7 +197,7 @@ class Evaluator:
     @staticmethod
     def _check_length(text: str, values: Any, nobs: int) -> None:
         data = values.data if isinstance(values, Categorical) else values
-        if not _has_rows(data, nobs) or data.ndim > 2:
+        if not has_rows(data, nobs) or data.ndim > 2:
             raise ValueError(f"{text} must give one value for each row.")
 
     def _run(
@@ -215,7 +223,7 @@ class Evaluator:
         try:
             with np.errstate(all="ignore"):  # Values that are not finite are reported by name.
                 values = eval(expression.code, scope)
-            return _in_row_order(_plain(values), self.table.nobs if rows is None else len(rows))
+            return in_row_order(unwrapped(values), self.table.nobs if rows is None else len(rows))
         except Exception as error:
             for alias, name in expression.values.items():
                 if name in self.table.position and scope[alias].dtype.kind in "OUS":
@@ -241,7 +249,7 @@ class Evaluator:
                 values = self._run(part.call, rows, states.setdefault((Part, part.call.text), {}))
             else:
                 values = take(self._whole(part).values, rows)
-            scope[alias] = _on_data(values, _retyped)
+            scope[alias] = on_data(values, retyped)
         return scope
 
     def _wherever_possible(
@@ -258,13 +266,13 @@ class Evaluator:
         place = np.where(present, present.cumsum() - 1, -1)
 
         def spread(data: Any) -> Any:
-            if not _has_rows(data, int(present.sum())):
+            if not has_rows(data, int(present.sum())):
                 return data
             if strict and getattr(data, "dtype", None) == np.float64:
                 data = np.where(np.isnan(data), np.inf, data)
-            return _retyped(_rows_or_gaps(data, place))
+            return retyped(rows_or_gaps(data, place))
 
-        return _on_data(values, spread)
+        return on_data(values, spread)
 
 
 class _Lags:
@@ -276,8 +284,8 @@ class _Lags:
 
     def lag(self, data: Any, k: int = 1, offset: int | None = None) -> Any:
         before = self._calendar.rows_before(self._part.call.text, k if offset is None else offset)
-        lagged = _on_data(data, lambda values: _retyped(_rows_or_gaps(values, before)))
-        self.missing = self.missing | _is_missing(lagged)
+        lagged = on_data(data, lambda values: retyped(rows_or_gaps(values, before)))
+        self.missing = self.missing | is_missing(lagged)
         return lagged
 
     def method(self, name: str) -> Callable[..., Any]:
@@ -292,84 +300,3 @@ class _Lags:
             return change if name == "diff" else change / before
 
         return by_calendar
-
-
-def take(values: Any, rows: Index | None) -> Any:
-    """Some rows of a vector or matrix, numbered from zero."""
-    if rows is None:
-        return values
-    if isinstance(values, Categorical):
-        return replace(values, data=take(values.data, rows))
-    if isinstance(values, pd.Series | pd.DataFrame):
-        return values.iloc[rows].reset_index(drop=True)
-    return values[rows]
-
-
-def as_series(text: str, values: Any) -> pd.Series:
-    """An expression's values as one column of labels."""
-    data = values.data if isinstance(values, Categorical) else values
-    if data.ndim != 1:
-        raise ValueError(f"{text} must be a single column.")
-    return pd.Series(data)
-
-
-def _has_rows(values: Any, nobs: int) -> bool:
-    is_array = isinstance(values, np.ndarray | pd.Series | pd.DataFrame) or sparse.issparse(values)
-    return is_array and values.shape[:1] == (nobs,)
-
-
-def _on_data(values: Any, change: Callable[[Any], Any]) -> Any:
-    if isinstance(values, Categorical):
-        return replace(values, data=change(values.data))
-    return change(values)
-
-
-def _retyped(values: Any) -> Any:
-    is_vector = isinstance(values, pd.Series) or (
-        isinstance(values, np.ndarray) and values.ndim == 1
-    )
-    if is_vector and values.dtype.kind in "iubf":
-        return arithmetic.typed(pd.Series(values))
-    return values
-
-
-def _rows_or_gaps(values: Any, rows: Index) -> Any:
-    """The given rows of a vector or matrix, with a gap for each -1."""
-    if is_scalar(values):
-        raise ValueError("it needs a column")
-    values = values.toarray() if sparse.issparse(values) else values
-    values = pd.Series(values) if values.ndim == 1 else pd.DataFrame(values)
-    if values.ndim == 1 and values.dtype.kind in "iub":
-        values = values.convert_dtypes()  # Gaps must not turn long integers into floats.
-    return values.reindex(rows).reset_index(drop=True)
-
-
-def _is_missing(values: Any) -> Any:
-    data = values.data if isinstance(values, Categorical) else values
-    missing = np.asarray(pd.isna(data))
-    return missing.any(axis=1) if missing.ndim == 2 else missing
-
-
-def _plain(values: Any) -> Any:
-    """formulaic's and Python's containers as pandas' or numpy's."""
-    if isinstance(values, Categorical):
-        return replace(values, data=_plain(values.data))
-    if hasattr(values, "__formulaic_metadata__"):
-        values = getattr(as_columns(values), "__wrapped__", values)
-    if isinstance(values, dict):
-        return pd.DataFrame({k: np.asarray(v) for k, v in values.items() if str(k)[:2] != "__"})
-    if isinstance(values, list | pd.Index | pd.api.extensions.ExtensionArray):
-        return pd.Series(values)
-    return values
-
-
-def _in_row_order(values: Any, nobs: int) -> Any:
-    """pandas' results by their index, since sorting and indexing move rows without a word."""
-    if isinstance(values, Categorical):
-        return replace(values, data=_in_row_order(values.data, nobs))
-    if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != nobs:
-        return values
-    index = values.index.get_level_values(-1)
-    if not index.sort_values().equals(pd.RangeIndex(nobs)):
-        raise ValueError("its values do not belong to the data's rows")
-    return values.set_axis(index).sort_index()

@@ -10,11 +10,12 @@ from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse
 from hdmpy.formula.encodings import Gap, Levels, Numbers
-from hdmpy.formula.evaluation import Evaluator, as_series, take
+from hdmpy.formula.evaluation import Evaluator
 from hdmpy.formula.expressions import Categorical, Code
 from hdmpy.formula.memory import Memory
 from hdmpy.formula.table import Table
 from hdmpy.formula.text import as_numbers, check_categories, check_spellings, tidied
+from hdmpy.formula.values import as_series, take
 from hdmpy.messages import counted, listing
 
 

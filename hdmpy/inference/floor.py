@@ -12,7 +12,7 @@ from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 
 FILL = 0.45  # Candidates fit if they take at most this share of the rows that are left.
-THRESHOLD = 0.75  # Standard errors. Up to FILL, it keeps coverage above 0.90 in the normal limit.
+THRESHOLD = 0.75  # Standard errors. Up to FILL, it keeps coverage near 0.90 in the normal limit.
 MOST_CONTROLS = 10_000
 
 

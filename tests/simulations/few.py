@@ -50,6 +50,7 @@ def arms(pool, draws):
         ("Four confounders among 50", equal(4, 1, 50), equal(4, 0.3, 50)),
         ("Four strong confounders among 50", equal(4, 1, 50), equal(4, 0.5, 50)),
         ("Four confounders among 10", equal(4, 0.5, 10), equal(4, 0.3, 10)),
+        ("Four weak confounders among 14", equal(4, 0.25, 14), equal(4, 0.3, 14)),
     ):
         generate = partial(sim.small_arm, treated=35, beta=beta, delta=delta)
         fits = [partial(hdmpy.telasso, "y ~ X", treatment="d", estimand=e) for e in ("ate", "atet")]

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from hdmpy.arrays import Array
+from hdmpy.estimators.arm_scores import average, estimate
 from hdmpy.estimators.arms import Arms, Fits
 from hdmpy.estimators.binary import most_controls, rarer_rows
 from hdmpy.estimators.findings import Basis, Check, Effect
 from hdmpy.estimators.guard import floor, ladder, live
 from hdmpy.inference.floor import all_controls
+from hdmpy.inference.logit import Separation
 from hdmpy.inference.safeguard import check_controls
 from hdmpy.matrix.span import Span
 from hdmpy.selection.workspace import Workspace
@@ -25,16 +27,19 @@ def check_arms(
     def unpenalised(span: Span, whole: bool) -> Effect:
         found = arms.fit_all(fits, span.ids[span.ids < work.size])
         tried.append((found, found.predictions[:, -1]))
-        return arms.average(found.predictions, found.controls, long=True)
+        return average(arms, found.predictions, found.controls, long=True)
 
     def with_more(span: Span, whole: bool) -> Effect:
         if not whole:  # It is only shown, which is not worth more Lassos or folds.
             return unpenalised(span, whole)
         more = span.ids[span.ids < work.size]
-        found = arms.fit(work, np.arange(sample.nobs), more)
-        estimate, propensity = arms.estimate(work, found, more)
+        try:
+            found = arms.fit(work, np.arange(sample.nobs), more)
+        except Separation:  # An added control separates, so the propensity goes without them.
+            return unpenalised(span, whole)
+        effect, propensity = estimate(arms, work, found, more)
         tried.append((found, propensity))
-        return estimate
+        return effect
 
     candidates = live(work, work.size)
     span = all_controls(sample, candidates, design.treatments[-1:], rarer_rows(arms.assigned))
