@@ -25,7 +25,7 @@ def typed(series: pd.Series) -> pd.Series:
         fits = kind != "u" or series.max() < 2**63
         return series.astype(bool if kind == "b" else np.int64 if fits else np.uint64)
     if kind == "m" or (kind in "iu" and series.abs().gt(EXACT_FLOATS).any()):
-        return series
+        return series.copy()
     return pd.Series(as_numbers(series), copy=True)
 
 

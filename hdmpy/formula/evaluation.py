@@ -242,6 +242,8 @@ class Evaluator:
                 scope[alias] = lookup(name, self.memory.context)
             elif alias in expression.labels:
                 scope[alias] = take(table.labels(name), rows).copy()
+            elif name in table.floats:
+                scope[alias] = pd.Series(take(table.values(name), rows), copy=True)
             else:
                 scope[alias] = arithmetic.typed(take(table.labels(name), rows))
         for alias, part in expression.parts.items():

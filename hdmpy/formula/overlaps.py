@@ -64,11 +64,10 @@ def check_overlaps(roles: Roles, factors: Factors, compound: list[Term]) -> list
 
 def _reading(factors: Factors, terms: Iterable[Term], names: set[str]) -> list[str]:
     """The labels of the terms that read any of these columns on their own row."""
-    return [
-        label(term)
-        for term in (terms if names else ())
-        if any(names.intersection(factors.variables(f, lagged=False)) for f in term)
-    ]
+    terms = list(terms) if names else []
+    distinct = {factor for term in terms for factor in term}
+    readers = {f for f in distinct if names.intersection(factors.variables(f, lagged=False))}
+    return [label(term) for term in terms if not readers.isdisjoint(term)]
 
 
 def _check_outcome(roles: Roles, factors: Factors, compound: list[Term]) -> None:

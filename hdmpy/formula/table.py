@@ -93,6 +93,14 @@ class Table:
             return None
         return frame.to_numpy(dtype=float) if frame.size <= SMALL else None
 
+    @cached_property
+    def floats(self) -> set[str]:
+        """Those plain vectors that pandas stores as floats, which need no care for their type."""
+        if isinstance(self._frame, ForeignFrame):
+            return set()
+        kinds = [dtype.kind for dtype in self._frame.dtypes]
+        return {name for name in self.plain if kinds[self.position[name]] == "f"}
+
     @property
     def names(self) -> list[str]:
         return [*self.position, *self.matrices]

@@ -91,6 +91,8 @@ def in_row_order(values: Any, nobs: int) -> Any:
     if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != nobs:
         return values
     index = values.index.get_level_values(-1)
+    if isinstance(values.index, pd.RangeIndex) and index.equals(pd.RangeIndex(nobs)):
+        return values
     if not index.sort_values().equals(pd.RangeIndex(nobs)):
         raise ValueError("its values do not belong to the data's rows")
     return values.set_axis(index).sort_index()

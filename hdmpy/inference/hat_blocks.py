@@ -46,11 +46,17 @@ class HatBlocks:
 
     @cached_property
     def _all_rows(self) -> Array:
-        return self._span.orthonormal(np.arange(len(self._groups)), self._with_major)
+        rows = self._span.orthonormal(slice(None), self._with_major)
+        return np.ascontiguousarray(rows)
+
+    @cached_property
+    def _order(self) -> Index:
+        """The rows, cluster by cluster. Small codes sort in linear time."""
+        return self._groups.astype(np.min_scalar_type(len(self._sizes))).argsort(kind="stable")
 
     def _basis(self, rows: Index) -> Array:
         if len(self._groups) * self._width <= BATCH:
-            return self._all_rows[rows]
+            return self._all_rows.take(rows, axis=0)
         return self._span.orthonormal(rows, self._with_major)
 
     @cached_property
@@ -67,7 +73,7 @@ class HatBlocks:
 
     def _batches(self, clusters: Index) -> Iterator[tuple[Index, Index, Array]]:
         """Clusters of equal size, their rows as clusters × size, and F on those rows."""
-        order, starts = self._groups.argsort(kind="stable"), self._sizes.cumsum() - self._sizes
+        order, starts = self._order, self._sizes.cumsum() - self._sizes
         for size in np.unique(self._sizes[clusters]).tolist():
             alike = clusters[self._sizes[clusters] == size]
             for part in blocks(len(alike), size * max(self._width, 1), BATCH):
@@ -85,8 +91,9 @@ class HatBlocks:
             vectors, eigenvalues = self._spectrum(sides)
             is_null = eigenvalues < SINGULAR
             gain = np.where(is_null, 0, np.where(is_null, 1, eigenvalues) ** exponent) - 1
-            loads = vectors.mT @ values[rows]
-            powered[rows] += vectors @ (gain[:, :, None] * loads)
+            own = values.take(rows, axis=0)
+            loads = vectors.mT @ own
+            powered[rows] = own + vectors @ (gain[:, :, None] * loads)
             if is_null.any():
                 hidden[rows] = vectors @ (is_null[:, :, None] * loads)
         return powered, hidden
@@ -109,5 +116,5 @@ class HatBlocks:
         """F′v within some sorted clusters, as clusters × columns of F × columns of v."""
         loads = np.empty((len(clusters), len(self.core), values.shape[1]))
         for some, rows, sides in self._batches(clusters):
-            loads[clusters.searchsorted(some)] = sides.mT @ values[rows]
+            loads[clusters.searchsorted(some)] = sides.mT @ values.take(rows, axis=0)
         return loads

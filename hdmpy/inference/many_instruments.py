@@ -135,7 +135,7 @@ def k_class(controls: Span, whole: Span, outcome: Array, endogenous: Array, full
 def bekker(controls: Span, whole: Span, regressors: Array, residual: Array) -> Array:
     """The classical covariance of LIML or Fuller, allowing for many instruments.
 
-    See Hansen, Hausman and Newey (2008), Estimation with many instrumental variables.
+    It is Bekker's (1994), in the form of Hansen, Hausman and Newey (2008).
     """
     regressors = controls.residual(regressors)
     total = residual @ residual
@@ -154,8 +154,7 @@ def bekker(controls: Span, whole: Span, regressors: Array, residual: Array) -> A
 def random_effects_variance(controls: Span, whole: Span, both: Array, effect: float) -> float:
     """The classical variance of LIML for y and one d, or NaN if the instruments show no signal.
 
-    It is the inverse Hessian of Kolesár's (2018) random-effects likelihood, in Minimum distance
-    approach to inference with many instruments, Journal of Econometrics 204.
+    It is the inverse Hessian of Kolesár's (2018) random-effects likelihood.
     """
     nobs, unexplained = len(both), whole.residual(both)
     explained = controls.residual(both) - unexplained

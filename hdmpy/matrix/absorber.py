@@ -113,7 +113,7 @@ class Absorber:
             return within + (1 - within) * (self.rank - groups) / (nobs - groups)
         if self.major and self.major.slopes:
             for rows in blocks(nobs, len(self._whitener), 2**21):
-                within[rows] += squares(self.orthonormal(np.arange(nobs)[rows], False).T)
+                within[rows] += squares(self.orthonormal(rows, False).T)
             return within
         # With one major column in each row, the same sum needs only the entries that are there.
         leverage = within + _row_forms(self._minor, self._inverse)
@@ -137,7 +137,7 @@ class Absorber:
     def major_rank(self) -> int:
         return self._major.shape[1]
 
-    def orthonormal(self, rows: Index, with_major: bool) -> Array:
+    def orthonormal(self, rows: Index | slice, with_major: bool) -> Array:
         """Some rows of an orthonormal basis of `matrix`, or of what it adds to the major factor."""
         major = self._major[rows]
         minor = (self._minor[rows] - major @ self._means) @ self._whitener.T

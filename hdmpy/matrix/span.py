@@ -181,7 +181,7 @@ class Span:
         dense = np.einsum("ij,ij->i", self.basis, self.basis)
         return dense + self.absorber.leverage if self.absorber else dense
 
-    def orthonormal(self, rows: Index, with_major: bool) -> Array:
+    def orthonormal(self, rows: Index | slice, with_major: bool) -> Array:
         """Some rows of an orthonormal basis, with or without the largest fixed effect's columns."""
         if self.absorber is None:
             return self.basis[rows]
