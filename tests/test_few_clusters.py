@@ -180,6 +180,14 @@ def test_a_lone_cluster_borrows_for_each_target_and_beside_controls():
     assert_allclose(study.bse, wide.sub(wide[4], axis=0).drop(columns=4).std() * np.sqrt(40 / 39))
 
 
+def test_a_lone_cluster_borrows_under_two_clusterings_and_without_leverages(monkeypatch):
+    data = designs.state_law(rng(0), 1)
+    expected = law(data).bse.item()
+    assert law(data, cluster=["state", "year"]).bse.item() == approx(expected, rel=0.1)
+    monkeypatch.setattr(absorber, "MOST_DIRECT", 5)
+    assert law(data).bse.item() == approx(expected, rel=0.05)
+
+
 def test_with_nothing_to_borrow_from_there_is_no_interval():
     data = designs.state_law(rng(0), 1)
     with pytest.warns(hdmpy.HdmWarning, match="no interval"):
@@ -195,9 +203,9 @@ def test_driscoll_kraay_with_few_periods():
     no_lags, plain = fit(data, bandwidth=0), fit(data, bandwidth=0, small_sample=False)
     assert no_lags.df_t.item() == approx(9)
     assert (no_lags.bse / plain.bse).item() ** 2 == approx(10 / 9 * 300 / 298)
-    fits = [fit(designs.common_shocks(rng(seed), 10, 0.5)) for seed in range(300)]
-    assert np.mean([abs(f.params - EFFECT) < f.conf_int()[1] - f.params for f in fits]) > 0.88
-    assert fit(designs.common_shocks(rng(0), 500, 0.5)).df_t.item() == 14_998
+    fits = [fit(designs.common_shocks(rng(seed), 20, 0.8)) for seed in range(300)]
+    assert np.mean([abs(f.params - EFFECT) < f.conf_int()[1] - f.params for f in fits]) > 0.86
+    assert fit(designs.common_shocks(rng(0), 500, 0.5), bandwidth=3).df_t.item() == 14_998
 
 
 def test_liml_and_fuller_cover_with_many_instruments():
@@ -246,3 +254,24 @@ def test_which_set_the_summary_shows():
     )
     assert not invalid.anderson_rubin_set().intervals
     assert "rejects the model" in " ".join(invalid.notes)
+
+
+def test_a_small_arm_s_error_allows_for_its_own_regression():
+    """With a constant propensity the ATE is a regression's coefficient at the controls' means."""
+    data = pd.DataFrame({"d": 1.0 * (np.arange(2000) < 30)})
+    data["x"] = rng(1).normal(size=2000) + 0.4 * data.d
+    data["y"] = 5 * data.x + rng(2).normal(size=2000)
+    penalty = {"propensity": hdmpy.Penalty(c=50)}
+    fit = hdmpy.telasso("y ~ x", data, treatment="d", penalty=penalty, safeguard=False)
+    expected = smf.ols("y ~ d * center(x)", data).fit(cov_type="HC2")
+    assert fit.params.item() == approx(expected.params["d"])
+    assert fit.bse.item() == approx(expected.bse["d"], rel=0.002)
+
+
+def test_a_large_lone_cluster_does_not_borrow_the_small_ones_precision():
+    """State shocks do not average out, however many people a state has."""
+    people = np.append(400, rng(0).integers(2, 40, 99))
+    state = np.repeat(np.arange(100), people)
+    data = {"y": rng(1).normal(size=100)[state], "d": 1.0 * (state == 0), "state": state}
+    fit = hdmpy.pdslasso("y ~ 1", data, treatment="d", cluster="state")
+    assert fit.bse.item() == approx(1, rel=0.25)

@@ -82,6 +82,8 @@ def zero_if_absent(values):
         ("I(center(x0).fillna(0))", lambda d: (d.x0 - d.x0.mean()).fillna(0)),
         ("I(x0.fillna(0) * (gappy > 0))", lambda d: d.x0.fillna(0) * (d.x1 > 0) + 0 * d.gappy),
         ("x0.fillna(gappy)", lambda d: d.x0.fillna(d.gappy)),
+        ("x0.replace(np.nan, 0)", lambda d: d.x0.fillna(0)),
+        ("x0.add(x1, fill_value=0)", lambda d: d.x0.fillna(0) + d.x1),
         ("zero_if_absent(x0)", lambda d: d.x0.fillna(0)),
         ("I(x0.groupby(t).transform(lambda s: s.fillna(0)))", lambda d: d.x0.fillna(0)),
     ],

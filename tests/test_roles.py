@@ -73,16 +73,17 @@ def test_lower_order_terms_are_kept_wherever_else_they_stand(data, controls):
         (f"y ~ {X} + [d + d:s ~ z0 + z0:s]", {"method": "partialling_out"}),
     ],
 )
-def test_an_interaction_is_free_of_its_factors_origins(data, formula, options):
+@pytest.mark.parametrize("shifts", [{"s": 2000, "d": -50, "z0": 9}, {"s": 1e6}, {"d": 1e6}])
+def test_an_interaction_is_free_of_its_factors_origins(data, formula, options, shifts):
     data = data.assign(s=data.z9, x5=data.x5 + data.d * data.z9 + data.z0 * data.z9)
     fits = [
         hdmpy.ivlasso(formula, frame, **options)
         if "[" in formula
         else hdmpy.pdslasso(formula, frame, treatment="d + d:s", **options)
-        for frame in (data, data.assign(s=data.s + 2000, d=data.d - 50, z0=data.z0 + 9))
+        for frame in (data, data.assign(**{k: data[k] + shift for k, shift in shifts.items()}))
     ]
     assert "x5" in fits[0].selected_controls
-    assert_allclose(*(fit.tidy().loc["d:s"] for fit in fits), 1e-6)
+    assert_allclose(*(fit.tidy().loc["d:s"] for fit in fits), 1e-10 * max(1e4, *shifts.values()))
 
 
 @pytest.mark.parametrize("base", [0, 4, 9])
@@ -208,13 +209,17 @@ def test_instruments_with_none_to_spare_are_kept(data, bracket):
 
 
 def test_a_constant_kept_term_shows_the_labels(data):
-    with pytest.raises(ValueError, match=r"compares 1 with values such as .*'a'"):
+    with pytest.raises(ValueError, match=r"compares 1 with text.*g holds .*'a'"):
         CALLS["pdslasso"](data, "I(g == 1)")
-    with pytest.raises(ValueError, match=r"compares 'a' with values such as .*0"):
+    with pytest.raises(ValueError, match=r"compares 'a' with numbers"):
         CALLS["pdslasso"](data, "I(m != 'a')")
     for name in ("rlasso", "ivlasso", "telasso", "cvlasso"):
         with pytest.raises(ValueError, match=r"constant on the rows used. g holds .*'a'"):
             CALLS[name](data, keep="x1 + I(g == 'A')")
+    with pytest.raises(ValueError, match="constant on the rows used"):
+        CALLS["pdslasso"](data, keep="C(k):I(g == 'A')")
+    with pytest.raises(ValueError, match=r"g holds .*'a'"):
+        CALLS["pdslasso"](data, keep="I(g > 0)")
     ones = data.assign(one=1)
     assert_same(CALLS["pdslasso"](ones, keep="one + x1"), CALLS["pdslasso"](data, keep="x1"))
     assert_same(CALLS["pdslasso"](ones, end=" - 1", keep="one"), CALLS["pdslasso"](data))

@@ -11,7 +11,6 @@ import pandas as pd
 from pandas.api.types import infer_dtype, is_scalar
 
 from hdmpy.formula.text import as_numbers
-from hdmpy.messages import listing
 
 EXACT_FLOATS = 2**53  # Floats hold every whole number up to this one.
 
@@ -123,8 +122,8 @@ def comparable(left: Any, right: Any) -> Any:
         if (holds_text and isinstance(value, Real)) or (
             _kind(column) in "iubf" and isinstance(value, str)
         ):
-            labels = listing([repr(label) for label in column.dropna().unique().tolist()])
-            raise ValueError(f"it compares {value!r} with values such as {labels}")
+            other = "text" if holds_text else "numbers"
+            raise ValueError(f"it compares {value!r} with {other}, which is never equal to it")
     return left
 
 

@@ -6,6 +6,7 @@ expression reads as if it were one more column of the data.
 """
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -134,6 +135,13 @@ def _owner(node: ast.Call) -> ast.expr | None:
         return None
     owner = node.func.value
     return None if isinstance(owner, ast.Name) and owner.id in ("np", "pd") else owner
+
+
+def _fills_gaps(node: ast.Call) -> bool:
+    """Whether it is like x.add(y, fill_value=0) or x.replace(np.nan, 0)."""
+    if _called(node) == "replace" and node.args:
+        return bool(re.search(r"\b(nan|None|NA)\b", ast.unparse(node.args[0])))
+    return _owner(node) is not None and any(word.arg == "fill_value" for word in node.keywords)
 
 
 def _runtime(name: str, *arguments: ast.expr | str | int | None) -> ast.Call:
@@ -285,6 +293,8 @@ class _Compiler(ast.NodeTransformer):
         for node in nodes:
             if name := _called(node):
                 names |= {name, *self.helpers.get(name, ())}
+            if isinstance(node, ast.Call) and _fills_gaps(node):
+                names.add("fillna")
         return names
 
     # Parts

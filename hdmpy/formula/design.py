@@ -20,11 +20,12 @@ from hdmpy.formula.memory import Memory
 from hdmpy.formula.model import Model
 from hdmpy.formula.overlaps import check_overlaps
 from hdmpy.formula.prediction import Predictor, Probability, remember
-from hdmpy.formula.products import code_terms
+from hdmpy.formula.products import code_terms, product_slack
 from hdmpy.formula.roles import Roles, assign
 from hdmpy.formula.syntax import Parts, from_hdm, parse
 from hdmpy.formula.table import Table
 from hdmpy.formula.terms import Term, key, label
+from hdmpy.formula.text import holdings
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.logit import Separated
 from hdmpy.matrix.sample import Sample
@@ -125,11 +126,9 @@ class Design:
     def covariance(self, least_squares: bool = True) -> Covariance:
         model, sample = self.model, self.sample
         kind = "HAC" if model.is_serial else model.cov_type
-        if kind in (None, "cluster") and not model.small_sample:
-            kind = "HC0"
-        elif sample.errors.clusters and (
-            kind in (None, "cluster") or (kind == "HC1" and model.small_sample)
-        ):
+        if not model.small_sample:
+            kind = "HC0" if kind in (None, "cluster") else kind
+        elif sample.errors.clusters and kind in (None, "cluster", "HC1"):
             kind = "CR1"
         elif kind is None:
             kind = "HC3" if least_squares and not sample.effects else "HC1"
@@ -198,7 +197,16 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
     controls, instruments, treatments, endogenous, kept_instruments, kept, intercept = map(
         np.arange, bounds[:-1], bounds[1:]
     )
-    sample = Sample(columns, root, errors.errors, effects, intercept, kept, columns.indicators())
+    sample = Sample(
+        source=columns,
+        root=root,
+        errors=errors.errors,
+        effects=effects,
+        intercept=intercept,
+        kept=kept,
+        indicators=columns.indicators(),
+        slack=product_slack(groups[2] + groups[3], factors),
+    )
     included = (
         [t for t in groups[0] + groups[1] if key(t) in roles.included] if roles.included else []
     )
@@ -260,18 +268,16 @@ def _check_variation(roles: Roles, columns: Columns, factors: Factors) -> None:
     has_constant = roles.intercept or any(effect.has_intercept for effect in roles.effects)
     for term in [term for term in roles.unpenalised_terms if term]:
         ids = columns.ids([term])
-        if len(ids) > 1:
+        if len(ids) > 1 and (len(term) == 1 or not any(map(factors.is_zero, term))):
             continue
-        values = columns.dense(ids, None)
+        values = columns.dense(ids[:1], None)
         if len(ids) and (values.min() < values.max() or (values.any() and not has_constant)):
             continue
         # A list of controls from another program often brings its own column of ones.
         is_ones = label(term) in factors.table.plain and (values == 1).all()
         if is_ones and term in roles.kept and len(roles.kept) > 1:
             continue
-        message = f"{label(term)!r} is constant on the rows used."
-        for name in {name for factor in term for name in factors.variables(factor)}:
-            if name in factors.table.position and name not in factors.table.plain:
-                labels = factors.series(name).dropna().unique().tolist()
-                message += f" {name} holds {listing([repr(value) for value in labels])}."
-        raise ValueError(message)
+        names = {name for factor in term for name in factors.variables(factor)}
+        labelled = sorted(names.intersection(factors.table.position) - factors.table.plain)
+        shown = [holdings(name, factors.series(name)) for name in labelled]
+        raise ValueError(" ".join([f"{label(term)!r} is constant on the rows used.", *shown]))

@@ -18,7 +18,7 @@ from hdmpy.formula.lags import Calendar
 from hdmpy.formula.memory import Memory
 from hdmpy.formula.periods import periods
 from hdmpy.formula.table import Table
-from hdmpy.formula.text import check_categories
+from hdmpy.formula.text import check_categories, holdings
 from hdmpy.formula.values import (
     as_series,
     has_rows,
@@ -225,10 +225,12 @@ class Evaluator:
                 values = eval(expression.code, scope)
             return in_row_order(unwrapped(values), self.table.nobs if rows is None else len(rows))
         except Exception as error:
+            message = f"Cannot evaluate {expression.text}: {error}"
             for alias, name in expression.values.items():
                 if name in self.table.position and scope[alias].dtype.kind in "OUS":
                     check_categories(name, scope[alias])
-            raise ValueError(f"Cannot evaluate {expression.text}: {error}") from error
+                    message += f". {holdings(name, scope[alias])}"
+            raise ValueError(message) from error
 
     def _inputs(self, expression: Expression, rows: Index | None, states: dict) -> dict[str, Any]:
         """The columns, constants and parts that an expression reads, by alias."""

@@ -86,6 +86,10 @@ class Factors:
             return False
         return isinstance(self[factor], Levels)
 
+    def is_zero(self, factor: str) -> bool:
+        value = self[factor]
+        return isinstance(value, Numbers) and len(value.labels) == 1 and not value.vectors[0].any()
+
     def has_contrast(self, factor: str) -> bool:
         """Whether the user chose a base level or another contrast for it."""
         value = self[factor] if isinstance(factor, Code) else None

@@ -26,6 +26,7 @@ from hdmpy.matrix.sample import Sample
 from hdmpy.matrix.span import Span
 
 CONSTANT: Block = frozenset()
+LEAST_SLACK = 1e-5  # Below this, what is left of a product would be rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +80,23 @@ def code_terms(roles: Roles, factors: Factors, effects: Sequence[FixedEffect]) -
     codings = {term: coder.codings[term] for term in roles.unpenalised_terms if term}
     parents = coder.parents(targets) | coder.parents(roles.kept_instruments)
     return Coded(roles, codings, list(added.values()), parents)
+
+
+def product_slack(targets: list[Term], factors: Factors) -> float:
+    """The share of a product target that is its own, if its factors lie far from zero.
+
+    The rest is a blend of its lower-order terms, which must not be taken for collinearity.
+    """
+
+    def share(factor: str) -> float:
+        value = factors[factor]
+        if isinstance(value, Levels) or len(value.labels) != 1:
+            return 1.0
+        (values,) = value.vectors
+        return float(values.std() / np.sqrt(np.mean(values**2)))
+
+    shares = [prod(map(share, term)) for term in targets if len(term) > 1]
+    return max(min(shares, default=1.0), LEAST_SLACK)
 
 
 class _Coder:

@@ -12,7 +12,7 @@ from pandas.api.types import infer_dtype
 from pandas.io.stata import StataMissingValue
 
 from hdmpy.arrays import Array
-from hdmpy.messages import warn
+from hdmpy.messages import listing, warn
 
 NUMBER_LIKE = re.compile(r"[-+(−]?[$€£]?\s?[-+]?[\d.,'\s]*\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?")
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(?P<decimals>\.\d+)?")
@@ -149,6 +149,11 @@ def check_categories(name: str, series: pd.Series, swept: bool = False) -> None:
             f"{name!r} looks like an identifier, with {len(counts):,} different values. "
             f"Mark it C({name}){leave}."
         )
+
+
+def holdings(name: str, series: pd.Series) -> str:
+    """A sentence that shows a column's labels."""
+    return f"{name} holds {listing([repr(value) for value in series.dropna().unique().tolist()])}."
 
 
 def check_spellings(name: str, levels: pd.Index) -> None:

@@ -1,6 +1,6 @@
 """The test of Anderson and Rubin (1949) and its exact set, valid however weak the instruments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -39,6 +39,7 @@ class AndersonRubin:
         cls, controls: Span, whole: Span, instruments: Index, both: Array, covariance: Covariance
     ) -> "AndersonRubin | None":
         """From the columns y and d. There is no test if the clusters are too few."""
+        covariance = replace(covariance, fits_persistence=False)  # V must be a polynomial.
         lengths = np.sqrt(squares(controls.residual(both)))
         y, d = (both * reciprocal(lengths)).T
         of_y, of_d, of_sum = (

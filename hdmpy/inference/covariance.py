@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdmpy.arrays import Array, Index, renumber
+from hdmpy.inference.few_periods import FEW_DEGREES, MOST_PERIODS, correction
 from hdmpy.matrix.absorber import Absorber
 from hdmpy.matrix.effects import FixedEffect
 from hdmpy.matrix.errors import Errors, is_nested
@@ -14,7 +15,6 @@ from hdmpy.matrix.span import Span
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster", "CR1", "CR2", "CR3")
 CLUSTERED = ("cluster", "HC0", "HC1", "CR1", "CR2", "CR3")
-FEW_DEGREES = 50  # Below this, Driscoll and Kraay's errors allow for the number of periods.
 SLIGHT = 0.02  # Controls that take less than this share of the rows leave residuals near enough.
 SATURATED = 1e-9  # A row is fitted exactly if its leverage is this close to one.
 
@@ -31,7 +31,9 @@ class Covariance:
     clusters : the fewest clusters in any clustering, singletons apart.
     kept : the span of the fixed effects and kept terms.
     adapts : whether `kind` is only the default, which may give way to one that suits the design.
-    period_factor, period_degrees : what few periods do to Driscoll and Kraay's errors.
+    period_factor, period_degrees : what few periods would do to Driscoll and Kraay's errors, if
+        they were independent.
+    fits_persistence : whether each tested coefficient also allows for that of its own scores.
     """
 
     kind: str
@@ -45,6 +47,7 @@ class Covariance:
     adapts: bool = False
     period_factor: float = 1.0
     period_degrees: float | None = None
+    fits_persistence: bool = True
 
     @classmethod
     def of(
@@ -68,8 +71,8 @@ class Covariance:
         if min(sizes, default=2) < 2:
             raise ValueError("There is only one cluster. Clustered inference needs many.")
         factor, degrees = 1.0, np.inf
-        if errors.periods > 1 and small_sample:
-            factor, degrees = _few_periods(errors)
+        if 1 < errors.periods <= MOST_PERIODS and small_sample:
+            factor, degrees = correction(errors)
         return cls(
             kind=kind,
             errors=errors,
@@ -139,21 +142,6 @@ class Covariance:
         if not self.small_sample and self.kind != "CR1":
             return residual * np.sqrt(self.absorption(nobs))
         return residual * np.sqrt(1 if self.kind == "HC0" else self.inflation(span.rank, nobs))
-
-
-def _few_periods(errors: Errors) -> tuple[float, float]:
-    """The bias factor and Satterthwaite's degrees of freedom of Driscoll and Kraay's variance.
-
-    The periods' scores add up to zero, which pulls a kernel sum of them down. Both numbers are
-    those of independent periods, and so approximate the fixed-b law.
-    """
-    kernel, count = errors.parts[-1].kernel, errors.periods
-    reach = 1 + kernel @ np.ones(count)
-    mean = count - reach.sum() / count
-    square = count + kernel.power(2).sum() - 2 * reach @ reach / count + (reach.sum() / count) ** 2
-    if mean < 1e-9 * count:
-        raise ValueError(f"The lags span all {count} periods. Choose a smaller bandwidth=.")
-    return count / mean, mean**2 / square
 
 
 def _without_singletons(effects: Sequence[Index], nobs: int) -> Index:

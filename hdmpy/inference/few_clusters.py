@@ -26,11 +26,9 @@ def effective_clusters(groups: Index, weights: Array) -> Array:
     return reciprocal(squares(gamma))
 
 
-def bias_reduced(
-    blocks: HatBlocks, groups: Index, residual: Array, weights: Array
-) -> tuple[Array, Degrees]:
+def bias_reduced(blocks: HatBlocks, residual: Array, weights: Array) -> tuple[Array, Degrees]:
     """CR2's residuals, and Bell and McCaffrey's (2002) degrees of freedom for some estimates."""
-    root = blocks.root
+    root, groups = blocks.root, blocks.groups
     weights = weights * root[:, None]
     adjusted, hidden = blocks.power(np.column_stack([residual / root, weights]), -0.5)
     visible, count = weights - hidden[:, 1:], weights.shape[1]
@@ -45,9 +43,9 @@ def bias_reduced(
     return adjusted[:, 0] * root, Degrees(each, moments)
 
 
-def jackknifed(blocks: HatBlocks, groups: Index, residual: Array) -> Array:
+def jackknifed(blocks: HatBlocks, residual: Array) -> Array:
     """CR3's residuals: those of fits that leave each cluster out, times √((G − 1)/G)."""
-    return blocks.power(residual[:, None], -1)[0][:, 0] * np.sqrt(1 - 1 / (groups.max() + 1))
+    return blocks.power(residual[:, None], -1)[0][:, 0] * np.sqrt(1 - 1 / (blocks.groups.max() + 1))
 
 
 def hidden_weights(span: Span, groups: Index, weights: Array) -> Array:
@@ -55,13 +53,15 @@ def hidden_weights(span: Span, groups: Index, weights: Array) -> Array:
 
     It is not zero where one cluster alone identifies the estimate, as a single treated state does.
     """
-    gamma, hidden = cluster_sums(groups, weights**2), np.zeros(weights.shape)
+    gamma = cluster_sums(groups, weights**2)
+    shares = gamma * reciprocal(gamma.sum(axis=0))
+    if not (shares > 0.1).any():
+        return np.zeros(weights.shape)
     blocks = HatBlocks(span, groups)
-    if blocks.is_feasible and (gamma > 0.1 * gamma.sum(axis=0)).any():
-        hidden = blocks.power(weights, 1)[1]
-        is_lone = cluster_sums(groups, hidden**2) > HIDDEN * gamma.sum(axis=0)
-        hidden *= is_lone[groups]
-    return hidden
+    if not blocks.is_feasible:  # Without leverages, only a cluster with nearly all weight shows.
+        return weights * (shares > 0.9)[groups]
+    hidden = blocks.power(weights, 1)[1]
+    return hidden * (cluster_sums(groups, hidden**2) > HIDDEN * gamma.sum(axis=0))[groups]
 
 
 @dataclass(frozen=True, eq=False)

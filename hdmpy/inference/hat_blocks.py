@@ -29,7 +29,7 @@ class HatBlocks:
     """
 
     def __init__(self, span: Span, groups: Index, root: Array | None = None) -> None:
-        self._span, self._groups, self._sizes = span, groups, np.bincount(groups)
+        self._span, self.groups, self._sizes = span, groups, np.bincount(groups)
         self._is_weighted = root is not None and bool(np.ptp(root) > 1e-12)
         absorber, self._with_major = span.absorber, True
         if absorber and absorber.major and is_nested(absorber.major.codes, groups):
@@ -52,10 +52,10 @@ class HatBlocks:
     @cached_property
     def _order(self) -> Index:
         """The rows, cluster by cluster. Small codes sort in linear time."""
-        return self._groups.astype(np.min_scalar_type(len(self._sizes))).argsort(kind="stable")
+        return self.groups.astype(np.min_scalar_type(len(self._sizes))).argsort(kind="stable")
 
     def _basis(self, rows: Index) -> Array:
-        if len(self._groups) * self._width <= BATCH:
+        if len(self.groups) * self._width <= BATCH:
             return self._all_rows.take(rows, axis=0)
         return self._span.orthonormal(rows, self._with_major)
 
@@ -66,7 +66,7 @@ class HatBlocks:
         if not self._is_weighted:
             return -identity
         gram = np.zeros((self._width, self._width))
-        for part in blocks(len(self._groups), self._width, BATCH):
+        for part in blocks(len(self.groups), self._width, BATCH):
             weighted = self._basis(np.arange(part.start, part.stop)) * self.root[part, None]
             gram += weighted.T @ weighted
         return np.block([[gram, -identity], [-identity, 0 * identity]])

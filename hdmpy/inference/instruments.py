@@ -40,7 +40,7 @@ class FirstStage:
 def is_identified(controls: Span, endogenous: Array, fitted: Array) -> bool:
     """Whether the instruments move each endogenous variable in a direction of its own."""
     moved = controls.residual(fitted) * reciprocal(np.sqrt(squares(controls.residual(endogenous))))
-    return bool(np.linalg.svd(moved, compute_uv=False).min() > 10 * COLLINEAR)
+    return bool(np.linalg.svd(moved, compute_uv=False).min() > 10 * COLLINEAR * controls.slack)
 
 
 def _whitener(cov: Array) -> Array | None:
@@ -65,7 +65,7 @@ def first_stages(
     excluded = ~np.isin(whole.ids, controls.ids)
     tested = whole.ids[excluded] if excluded.sum() <= MOST_TESTED else NOTHING
     if not len(tested) and covariance.adapts:  # So many have no degrees of freedom of their own.
-        covariance = replace(covariance, adapts=False)
+        covariance = replace(covariance, kind="CR1" if covariance.clusters else kind, adapts=False)
     count = whole.rank - controls.rank
 
     def wald(regression: Regression) -> float:

@@ -61,7 +61,7 @@ class Regression:
 
 def with_targets(controls: Span, targets: Array, ids: Index) -> Span:
     """The span with the targets last, each of which must add to it."""
-    span = controls.extended(targets, ids, COLLINEAR)
+    span = controls.extended(targets, ids, COLLINEAR * controls.slack)
     lost = without(ids, span.ids)
     if len(lost):
         column = targets[:, ids.tolist().index(lost[0])]

@@ -16,6 +16,7 @@ from hdmpy.inference.few_clusters import (
     hidden_weights,
     jackknifed,
 )
+from hdmpy.inference.few_periods import correction, persistence
 from hdmpy.inference.hat_blocks import HatBlocks
 from hdmpy.matrix.span import Span
 
@@ -77,58 +78,73 @@ def sandwich(
 ) -> Sandwich:
     """`root` holds √w if the rows are weighted by choice, and not by their precision."""
     if not covariance.errors.clusters:
-        scaled = covariance.scale(residual, span)
-        degrees = None
-        if covariance.period_degrees:
-            degrees = Degrees(np.full(len(influence.tested), covariance.period_degrees))
-        return _assembled(influence, [scaled], covariance, Precision(covariance.kind, degrees))
+        scaled = [covariance.scale(residual, span)]
+        found = _assembled(influence, scaled, covariance, Precision(covariance.kind))
+        return (
+            _for_few_periods(found, influence, covariance) if covariance.period_degrees else found
+        )
 
-    groups, weights = covariance.errors.clusters[0], influence.weights
-    effective = np.min([effective_clusters(c, weights) for c in covariance.errors.clusters], axis=0)
-    kind = covariance.kind
-    if covariance.adapts and (effective < FEW).any():
-        kind = "CR2"
-    parts = [np.asarray(part.groups) for part in covariance.errors.parts]
-    blocks = [
-        HatBlocks(span, codes, root if kind == "CR2" else None)
-        for codes in parts
-        if kind in ("CR2", "CR3")
-    ]
-    if not all(block.is_feasible for block in blocks):
+    clusterings, weights = covariance.errors.clusters, influence.weights
+    counts = np.array([effective_clusters(groups, weights) for groups in clusterings])
+    scaled, precision = _by_cluster(span, weights, residual, covariance, root, counts.min(axis=0))
+
+    # A lone cluster is sought in the clustering that has fewest effective ones.
+    fewest = int(counts.min(axis=1, initial=np.inf).argmin())
+    hidden = hidden_weights(span, clusterings[fewest], weights)
+    lone = np.abs(hidden).sum(axis=0) > 0
+    found = _assembled(influence, scaled, covariance, replace(precision, lone=lone))
+    if lone.any() and covariance.adapts:
+        own = scaled[min(fewest, len(scaled) - 1)]
+        return _with_borrowed(found, influence.tested, hidden, clusterings[fewest], own, covariance)
+    if precision.kind == "CR3":
+        _blank(found.cov, influence.tested[lone])
+    return found
+
+
+def _for_few_periods(found: Sandwich, influence: Influence, covariance: Covariance) -> Sandwich:
+    errors, scale, each = covariance.errors, np.ones(len(found.cov)), []
+    for place, weights in zip(influence.tested, influence.weights.T, strict=True):
+        rho = persistence(errors, weights * found.scaled) if covariance.fits_persistence else 0
+        factor, degrees = correction(errors, rho)
+        scale[place] = np.sqrt(factor / covariance.period_factor)
+        each.append(degrees)
+    precision = replace(found.precision, degrees=Degrees(np.array(each)))
+    return Sandwich(found.cov * scale * scale[:, None], found.scaled, precision)
+
+
+def _by_cluster(
+    span: Span,
+    weights: Array,
+    residual: Array,
+    covariance: Covariance,
+    root: Array | None,
+    effective: Array,
+) -> tuple[list[Array], Precision]:
+    """The residuals for each part of a clustered variance, or one set for all parts."""
+    kind = "CR2" if covariance.adapts and (effective < FEW).any() else covariance.kind
+    if kind not in ("CR2", "CR3"):
+        return [covariance.scale(residual, span)], Precision(kind, effective=effective)
+
+    convention = root if kind == "CR2" else None
+    parts = [HatBlocks(span, np.asarray(p.groups), convention) for p in covariance.errors.parts]
+    if not all(blocks.is_feasible for blocks in parts):
         if not covariance.adapts:
             raise ValueError(
                 f"{kind} needs each cluster's leverages, and there are too many fixed effects that "
                 'cut across the clusters. Use cov_type="CR1".'
             )
         # The effective number of clusters can still set the degrees of freedom.
-        plain = replace(covariance, kind="CR1")
-        precision = Precision("CR1", Degrees(np.maximum(effective - 1, 1)), effective)
-        return _assembled(influence, [plain.scale(residual, span)], covariance, precision)
+        degrees = Degrees(np.maximum(effective - 1, 1))
+        scaled = replace(covariance, kind="CR1").scale(residual, span)
+        return [scaled], Precision("CR1", degrees, effective)
+    if kind == "CR3":
+        return [jackknifed(blocks, residual) for blocks in parts], Precision(kind, None, effective)
 
-    hidden = hidden_weights(span, groups, weights)
-    precision = Precision(kind, effective=effective, lone=np.abs(hidden).sum(axis=0) > 0)
-    if kind == "CR2":
-        reduced = [
-            bias_reduced(b, codes, residual, weights)
-            for b, codes in zip(blocks, parts, strict=True)
-        ]
-        degrees = reduced[0][1]
-        if len(reduced) > 1:
-            degrees = Degrees(np.minimum(degrees.each, reduced[1][1].each))
-        precision = replace(precision, degrees=degrees)
-        scaled_by_part = [scaled for scaled, _ in reduced]
-    elif kind == "CR3":
-        scaled_by_part = [
-            jackknifed(b, codes, residual) for b, codes in zip(blocks, parts, strict=True)
-        ]
-    else:
-        scaled_by_part = [covariance.scale(residual, span)]
-    found = _assembled(influence, scaled_by_part, covariance, precision)
-    if hidden.any() and covariance.adapts:
-        return _with_borrowed(found, influence.tested, hidden, covariance)
-    if hidden.any() and kind == "CR3":
-        _blank(found.cov, influence.tested[hidden.any(axis=0)])
-    return found
+    reduced = [bias_reduced(blocks, residual, weights) for blocks in parts]
+    degrees = reduced[0][1]
+    if len(reduced) > 1:
+        degrees = Degrees(np.minimum(degrees.each, reduced[1][1].each))
+    return [scaled for scaled, _ in reduced], Precision(kind, degrees, effective)
 
 
 def _assembled(
@@ -152,14 +168,19 @@ def _assembled(
 
 
 def _with_borrowed(
-    found: Sandwich, tested: Index, hidden: Array, covariance: Covariance
+    found: Sandwich,
+    tested: Index,
+    hidden: Array,
+    groups: Index,
+    scaled: Array,
+    covariance: Covariance,
 ) -> Sandwich:
     """Add what lone clusters hide. An estimate with nothing to borrow from gets no variance."""
-    groups, cov, known = covariance.errors.clusters[0], found.cov.copy(), found.precision.degrees
+    cov, known = found.cov.copy(), found.precision.degrees
     each = known.each.copy() if known else np.full(len(tested), covariance.clusters - 1.0)
     scores, unknown = np.zeros((groups.max() + 1, len(tested))), []
     for k in np.flatnonzero(hidden.any(axis=0)):
-        loan = borrowed(covariance.kept, groups, hidden[:, k], found.scaled)
+        loan = borrowed(covariance.kept, groups, hidden[:, k], scaled)
         if loan is None:
             unknown.append(tested[k])
             continue

@@ -37,6 +37,7 @@ class Sample:
     intercept : the constant's column, or none.
     kept : the other columns that are in every regression.
     indicators : for each column whose gaps were filled, the columns that mark those gaps.
+    slack : as in `Span`.
     """
 
     source: Source
@@ -46,6 +47,7 @@ class Sample:
     intercept: Index = field(default_factory=NOTHING.copy)
     kept: Index = field(default_factory=NOTHING.copy)
     indicators: Mapping[int, Index] = field(default_factory=dict)
+    slack: float = 1.0
     rows: Index | None = None
 
     @property
@@ -107,14 +109,12 @@ class Sample:
     @cached_property
     def absorbed(self) -> Span:
         """The span of the fixed effects and the intercept."""
-        if self.effects:
-            span = Span.of(self.root, Absorber(self.effects, self.root))
-            return self.widen(span, self.intercept)
-        if not len(self.intercept):
-            return Span.of(self.root)
+        if self.effects or not len(self.intercept):
+            absorber = Absorber(self.effects, self.root) if self.effects else None
+            return self.widen(Span.of(self.root, absorber, slack=self.slack), self.intercept)
         size = np.sqrt([self.root @ self.root])
         basis = self.root[:, None] / size
-        return Span(self.root, None, self.intercept, basis, 1 / size[:, None], size)
+        return Span(self.root, None, self.intercept, basis, 1 / size[:, None], size, self.slack)
 
     @cached_property
     def span(self) -> Span:
@@ -133,7 +133,7 @@ class Sample:
             values = sparse.hstack([values, extra], format="csc")
             numbers = np.append(numbers, -1 - np.arange(extra.shape[1]))
         absorber = Absorber(self.effects, self.root, values)
-        span = Span.of(self.root, absorber, numbers[absorber.accepted])
+        span = Span.of(self.root, absorber, numbers[absorber.accepted], self.slack)
         # What the absorber refused is mostly exactly dependent. One random blend clears a whole
         # batch; the few others need the dense route's accuracy.
         refused = without(np.arange(len(numbers)), absorber.accepted)

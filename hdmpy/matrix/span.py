@@ -27,6 +27,7 @@ class Span:
     root : square roots of the weights, by which all rows are already multiplied.
     transform : the coefficients that make each column of `basis`.
     sizes : the length of the column behind each coefficient.
+    slack : scales the share of its spread that a target must add to the span.
     """
 
     root: Array
@@ -35,12 +36,15 @@ class Span:
     basis: Array
     transform: Array
     sizes: Array
+    slack: float = 1.0
 
     @classmethod
-    def of(cls, root: Array, absorber: Absorber | None = None, ids: Index = NOTHING) -> "Span":
+    def of(
+        cls, root: Array, absorber: Absorber | None = None, ids: Index = NOTHING, slack: float = 1.0
+    ) -> "Span":
         sizes = np.sqrt(absorber.matrix.power(2).sum(axis=0)) if absorber else np.empty(0)
         basis = np.empty((len(root), 0), order="F")
-        return cls(root, absorber, ids, basis, np.empty((len(sizes), 0)), sizes)
+        return cls(root, absorber, ids, basis, np.empty((len(sizes), 0)), sizes, slack)
 
     @property
     def rank(self) -> int:
@@ -173,6 +177,7 @@ class Span:
             basis[:, : old + new],
             transform,
             sizes,
+            self.slack,
         )
         return span.extended(values[:, doubtful], ids[doubtful], residue)
 
