@@ -24,6 +24,7 @@ nav:
   - methods.md
   - toolbox.md
   - safeguards.md
+  - Standard errors: standard_errors.md
   - migrating.md
   - benchmarks.md
   - limits.md

@@ -118,7 +118,7 @@ TABLES = {
         "Panel, clustered; sparse": (partial(sim.panel, beta=SPARSE, delta=SPARSE), within),
     },
     # No constant of either safeguard was chosen with these in view.
-    "untuned": {
+    "harder": {
         "Panel, clustered; ten 0.15": (
             partial(sim.panel, beta=modest[:100], delta=modest[:100]),
             within,
