@@ -15,10 +15,10 @@ timed <- function(job) {
   }
   median(times)
 }
-tight <- function() cv.glmnet(x, y, lambda = lambda, foldid = fold, thresh = 1e-11)
+tight <- function() cv.glmnet(x, y, lambda = lambda, foldid = fold, control = list(thresh = 1e-11))
 cat(
   format(min(tight()$cvm), digits = 15),
   timed(tight),
   timed(function() cv.glmnet(x, y, lambda = lambda, foldid = fold)),
-  timed(function() glmnet(x, y, lambda = lambda, thresh = 1e-11))
+  timed(function() glmnet(x, y, lambda = lambda, control = list(thresh = 1e-11)))
 )

@@ -1,0 +1,22 @@
+"""No change to the code's structure changes a result."""
+
+import json
+
+import pytest
+
+from tests.grid.calls import CALLS
+from tests.grid.record import RECORD, numbers
+
+RECORDED = json.loads(RECORD.read_text(encoding="utf-8"))
+
+
+def assert_as_recorded(name):
+    expected = RECORDED[name]
+    if not isinstance(expected, str):
+        expected = pytest.approx(expected, rel=1e-8, abs=1e-11)
+    assert numbers(CALLS[name]) == expected
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_results_are_as_recorded(name):
+    assert_as_recorded(name)
