@@ -12,14 +12,14 @@ from hdmpy.estimators.pdslasso import pdslasso
 from hdmpy.estimators.rlasso import rlasso, rlassologit
 from hdmpy.estimators.telasso import telasso
 from hdmpy.formula.polynomial import polynomial
+from hdmpy.learners.folds import Rolling
+from hdmpy.learners.penalty import Penalty
 from hdmpy.messages import HdmWarning
 from hdmpy.results.effect import EffectResult
 from hdmpy.results.lasso import CVResult, LassoResult
 from hdmpy.results.path import PathResult
 from hdmpy.results.plots import coefplot
 from hdmpy.results.tables import table
-from hdmpy.selection.folds import Rolling
-from hdmpy.selection.penalty import Penalty
 
 if TYPE_CHECKING:
     from hdmpy import sklearn as sklearn

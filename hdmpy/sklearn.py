@@ -10,8 +10,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hdmpy.arrays import Array
 from hdmpy.estimators.rlasso import rlasso, rlassologit
+from hdmpy.learners.penalty import Penalty
 from hdmpy.results.lasso import LassoResult
-from hdmpy.selection.penalty import Penalty
 
 
 class _Rigorous(BaseEstimator):

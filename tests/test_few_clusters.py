@@ -14,7 +14,7 @@ from scipy import stats
 
 import hdmpy
 from hdmpy.inference import hat_blocks
-from hdmpy.matrix import absorber
+from hdmpy.linalg import absorber
 from tests.helpers import CALLS, simulate
 from tests.simulations import designs
 from tests.simulations.designs import EFFECT

@@ -11,10 +11,10 @@ from pytest import approx
 from scipy import stats
 
 import hdmpy
-from hdmpy.formula.design import build
-from hdmpy.formula.model import Model
+from hdmpy.data.design import build
+from hdmpy.data.model import Model
 from hdmpy.inference.sup_score import SupScore
-from hdmpy.selection.folds import random_folds
+from hdmpy.learners.folds import random_folds
 from tests import reference
 from tests.helpers import CALLS, X, Z, simulate
 from tests.reference.stata import prepare

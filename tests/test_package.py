@@ -13,8 +13,8 @@ import pytest
 import hdmpy
 
 ROOT = Path(hdmpy.__file__).parent
-LAYERS = ["arrays", "messages", "progress", "matrix", "solver", "selection", "inference", "formula"]
-LAYERS += ["results", "estimators", "datasets", "sklearn"]
+LAYERS = ["arrays", "messages", "progress", "limits", "linalg", "solvers", "learners", "inference"]
+LAYERS += ["formula", "data", "results", "estimators", "datasets", "sklearn"]
 FUNCTIONS = [
     getattr(hdmpy, name) for name in hdmpy.__all__ if inspect.isfunction(getattr(hdmpy, name))
 ]

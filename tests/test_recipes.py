@@ -9,9 +9,9 @@ from pytest import approx
 from scipy import stats
 
 import hdmpy
-from hdmpy.formula.design import build
-from hdmpy.formula.model import Model
-from hdmpy.selection.folds import random_folds
+from hdmpy.data.design import build
+from hdmpy.data.model import Model
+from hdmpy.learners.folds import random_folds
 from tests.helpers import CALLS, X, simulate
 from tests.simulations import designs
 

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy.optimize import linprog
 
 import hdmpy
-from hdmpy.solver.separation import separating_direction
+from hdmpy.solvers.separation import separating_direction
 from tests.helpers import CALLS, X, assert_same, simulate
 
 

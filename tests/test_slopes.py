@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import hdmpy
-from hdmpy.matrix import absorber
+from hdmpy.linalg import absorber
 from tests.helpers import CALLS, CORE, assert_same, simulate
 
 DUMMIES = {

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import hdmpy
-from hdmpy.formula import columns, limits
-from hdmpy.selection import workspace
+from hdmpy import limits
+from hdmpy.data import columns
+from hdmpy.learners import problem
 from tests.helpers import CALLS, X, assert_same, simulate
 
 CONTROLS = "x0 + x1 + C(state) + x2:C(state) + g"
@@ -122,7 +123,7 @@ def test_far_more_columns_than_rows_need_little_memory(name):
 def test_wide_designs_need_no_cache(name, monkeypatch):
     data, terms = simulate(60), f"({X})**2"
     cached = CALLS[name](data, terms)
-    monkeypatch.setattr(workspace, "WIDE", 1)
+    monkeypatch.setattr(problem, "WIDE", 1)
     assert_same(CALLS[name](data, terms), cached)
 
 

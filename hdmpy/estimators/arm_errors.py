@@ -12,10 +12,10 @@ import numpy as np
 from hdmpy.arrays import Array, Index
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.sandwich import Influence, Sandwich, sandwich
-from hdmpy.matrix.errors import clustered
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
-from hdmpy.selection.logistic import free_columns
+from hdmpy.learners.logistic import free_columns
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.score_variance import clustered
 
 
 @dataclass(frozen=True, eq=False)

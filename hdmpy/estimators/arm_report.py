@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Array
+from hdmpy.data.prediction import Predictor
 from hdmpy.estimators.arm_scores import ratio, score
 from hdmpy.estimators.arms import Arms, Fits
 from hdmpy.estimators.findings import Findings
-from hdmpy.formula.prediction import Predictor
 from hdmpy.inference.instruments import WEAK
 from hdmpy.messages import counted, warn
 from hdmpy.results import describe

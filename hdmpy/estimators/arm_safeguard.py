@@ -13,8 +13,8 @@ from hdmpy.estimators.guard import floor, ladder, live
 from hdmpy.inference.floor import all_controls
 from hdmpy.inference.logit import Separation
 from hdmpy.inference.safeguard import check_controls
-from hdmpy.matrix.span import Span
-from hdmpy.selection.workspace import Workspace
+from hdmpy.learners.problem import Workspace
+from hdmpy.linalg.projection import Span
 
 
 def check_arms(

@@ -11,8 +11,8 @@ from hdmpy.estimators.findings import Effect
 from hdmpy.estimators.partialling import splits_of
 from hdmpy.inference.few_clusters import FEW, effective_clusters
 from hdmpy.inference.sandwich import Precision
+from hdmpy.learners.problem import Workspace
 from hdmpy.progress import progress
-from hdmpy.selection.workspace import Workspace
 
 
 def estimate(arms: Arms, work: Workspace, fits: Fits, included: Index) -> tuple[Effect, Array]:

@@ -6,16 +6,16 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, union, without
+from hdmpy.data.design import Design
 from hdmpy.estimators.binary import as_binary, rarer_rows
 from hdmpy.estimators.partialling import fitted, slopes
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.inference.floor import FILL
 from hdmpy.inference.logit import Separated, Separation, log_odds
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
-from hdmpy.selection.logistic import select_logit
-from hdmpy.selection.workspace import Selection, Workspace
+from hdmpy.learners.logistic import select_logit
+from hdmpy.learners.problem import Selection, Workspace
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
 
 LEAST_ARM = 10
 STEADY = 20  # Rarer rows for each control, below which a full logit's inverse weights are noisy.

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from hdmpy.arrays import NOTHING, Array
-from hdmpy.formula.design import Design
+from hdmpy.data.design import Design
 from hdmpy.inference.logit import Separation, log_odds
 from hdmpy.messages import counted, listing
 

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from formulaic.utils.context import capture_context
 
+from hdmpy.data.design import Design, build
+from hdmpy.data.grouping import grouping
+from hdmpy.data.model import Model
+from hdmpy.data.periods import periods
 from hdmpy.estimators.penalised import ByTerm, Shape, levels_of, solved_at
 from hdmpy.estimators.plan import pick
-from hdmpy.formula.absorbed import grouping
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.model import Model
-from hdmpy.formula.periods import periods
 from hdmpy.formula.roles import Fragment
+from hdmpy.learners.folds import Folds, Rolling, random_folds, rolling_folds
+from hdmpy.learners.objective import Objective, Penalised
+from hdmpy.learners.validation import choose, fold_errors
 from hdmpy.messages import check_count, check_flags
 from hdmpy.results.lasso import CVResult
-from hdmpy.selection.folds import Folds, Rolling, random_folds, rolling_folds
-from hdmpy.selection.objective import Objective, Penalised
-from hdmpy.selection.validation import choose, fold_errors
 
 
 def cvlasso(

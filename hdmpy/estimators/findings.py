@@ -6,8 +6,8 @@ from enum import Enum, auto
 import numpy as np
 
 from hdmpy.arrays import NOTHING, Array, Index, reciprocal, without
+from hdmpy.data.design import Design
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.inference.anderson_rubin import AndersonRubin
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import Degrees
@@ -15,10 +15,10 @@ from hdmpy.inference.instruments import FirstStage, Test
 from hdmpy.inference.regression import Regression
 from hdmpy.inference.sandwich import Precision
 from hdmpy.inference.sup_score import SupScore
+from hdmpy.learners.problem import Selection
 from hdmpy.results.base import Equation
 from hdmpy.results.effect import Overlap
 from hdmpy.results.estimates import Estimates
-from hdmpy.selection.workspace import Selection
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from hdmpy.data.design import Design
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.inference.regression import Collinear, Saturated
 from hdmpy.progress import progress
 

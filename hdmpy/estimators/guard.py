@@ -11,8 +11,8 @@ from hdmpy.inference.floor import THRESHOLD, moves
 from hdmpy.inference.logit import Separation
 from hdmpy.inference.regression import Collinear, Saturated
 from hdmpy.inference.safeguard import Verdict
-from hdmpy.matrix.span import Span
-from hdmpy.selection.workspace import Workspace
+from hdmpy.learners.problem import Workspace
+from hdmpy.linalg.projection import Span
 
 # The estimate on a span of controls. If the flag is false, only the targets need be reported.
 Refit = Callable[[Span, bool], Effect]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from hdmpy.arrays import Array, Index, reciprocal, squares
-from hdmpy.formula.design import Design
-from hdmpy.matrix.sample import Sample
+from hdmpy.data.design import Design
+from hdmpy.linalg.sample import Sample
 
 
 def purging(design: Design, sample: Sample, ids: Index) -> Array:

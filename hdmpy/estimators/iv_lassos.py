@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from hdmpy.arrays import Array, Index, without
+from hdmpy.data.design import Design
 from hdmpy.estimators.findings import Effect
 from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.partialling import Partialling, fitted, slopes
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
-from hdmpy.selection.workspace import Selection, Workspace
+from hdmpy.learners.problem import Selection, Workspace
 
 
 class Variables:

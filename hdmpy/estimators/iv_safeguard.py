@@ -11,8 +11,8 @@ from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.floor import all_controls
 from hdmpy.inference.many_instruments import Jackknife
 from hdmpy.inference.safeguard import check_controls
-from hdmpy.matrix.span import Span
-from hdmpy.selection.workspace import Workspace
+from hdmpy.learners.problem import Workspace
+from hdmpy.linalg.projection import Span
 
 # The selected instruments' F, in squares of the selection threshold cΦ⁻¹(1 − γ/2p).
 MARGINAL = 2.5  # Below this they may be a lucky few of many that matter.

@@ -26,8 +26,8 @@ from hdmpy.inference.many_instruments import (
 )
 from hdmpy.inference.regression import COLLINEAR, Regression, first_stage_fit, regress, with_targets
 from hdmpy.inference.sup_score import SupScore
-from hdmpy.matrix.errors import independent
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.score_variance import independent
 from hdmpy.messages import counted
 from hdmpy.results import describe
 

@@ -8,14 +8,14 @@ from typing import Any, Literal
 from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import NOTHING, Index, union, without
+from hdmpy.data.design import Design, build
+from hdmpy.data.model import Model
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.iv_lassos import Variables
 from hdmpy.estimators.iv_safeguard import guard, without_check
 from hdmpy.estimators.iv_stages import Stages
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.inference.anderson_rubin import AndersonRubin
 from hdmpy.messages import check_choice

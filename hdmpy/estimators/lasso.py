@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
+from hdmpy.data.design import build
+from hdmpy.data.model import Model
 from hdmpy.estimators.penalised import ByTerm, Shape, fit_at
 from hdmpy.estimators.plan import pick
-from hdmpy.formula.design import build
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.results.lasso import LassoResult
 

@@ -6,21 +6,21 @@ from functools import partial
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union, without
+from hdmpy.data.design import Design
 from hdmpy.estimators.findings import Basis, Check, Effect, Findings
 from hdmpy.estimators.guard import floor, ladder, live
 from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.partialling import Partialling, slopes
 from hdmpy.estimators.plan import Plan
 from hdmpy.estimators.verdicts import UNCHECKED
-from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.floor import all_controls, surely_fit
 from hdmpy.inference.regression import regress, with_targets
 from hdmpy.inference.safeguard import check_controls
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
+from hdmpy.learners.problem import Selection, Workspace
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
 from hdmpy.messages import listing
-from hdmpy.selection.workspace import Selection, Workspace
 
 TITLES = {
     "double_selection": "Post-double-selection regression",

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hdmpy.data.design import Design
 from hdmpy.estimators import verdicts
 from hdmpy.estimators.findings import Basis, Effect, Findings
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.messages import listing
 from hdmpy.results import describe
 

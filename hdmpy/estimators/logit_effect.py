@@ -6,20 +6,20 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import Index, union, without
+from hdmpy.data.design import Design
 from hdmpy.estimators.binary import explained, for_logit, most_controls, rarer_rows
 from hdmpy.estimators.findings import Effect, Findings
 from hdmpy.estimators.guard import floor, ladder, live
 from hdmpy.estimators.interactions import purging
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.floor import all_controls
 from hdmpy.inference.logit import Separation, log_odds, logit, long_logit
 from hdmpy.inference.safeguard import check_controls
-from hdmpy.matrix.span import Span
-from hdmpy.selection.logistic import select_logit
-from hdmpy.selection.plug_in import PlugIn
-from hdmpy.selection.workspace import Workspace
+from hdmpy.learners.logistic import select_logit
+from hdmpy.learners.plug_in import PlugIn
+from hdmpy.learners.problem import Workspace
+from hdmpy.linalg.projection import Span
 
 SURE = 36  # Log odds that stand for certainty, where infinite ones would leave no weight at all.
 

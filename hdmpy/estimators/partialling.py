@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union
+from hdmpy.data.design import Design
 from hdmpy.estimators.findings import Effect
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import first_stage_fit, regress
-from hdmpy.matrix.sample import Sample
+from hdmpy.learners.folds import Folds, random_folds
+from hdmpy.learners.problem import Selection, Workspace
+from hdmpy.linalg.sample import Sample
 from hdmpy.progress import progress
-from hdmpy.selection.folds import Folds, random_folds
-from hdmpy.selection.workspace import Selection, Workspace
 
 
 def slopes(

@@ -10,20 +10,20 @@ import numpy as np
 from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import Array, Index, reciprocal, squares
+from hdmpy.data.design import Design, build
+from hdmpy.data.model import Model
 from hdmpy.estimators.penalised import ByTerm, Shape, levels_of, result_at
 from hdmpy.estimators.plan import pick
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
+from hdmpy.learners.criteria import criteria
+from hdmpy.learners.objective import Penalised
 from hdmpy.messages import check_between, check_choice, check_count
 from hdmpy.results import describe
 from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
 from hdmpy.results.path import PathResult
-from hdmpy.selection.criteria import criteria
-from hdmpy.selection.objective import Penalised
-from hdmpy.solver.homotopy import knots, stepwise
-from hdmpy.solver.path import Path, collect
+from hdmpy.solvers.homotopy import knots, stepwise
+from hdmpy.solvers.path import Path, collect
 
 TITLES = {
     "lar": "Least angle regression",

@@ -8,14 +8,14 @@ from typing import Any, Literal
 from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import NOTHING
+from hdmpy.data.design import Design, build
+from hdmpy.data.model import Model
 from hdmpy.estimators.binary import for_logit
 from hdmpy.estimators.findings import Findings
 from hdmpy.estimators.linear_effect import TITLES, least_squares, linear_effect
 from hdmpy.estimators.logit_effect import final_logit, logit_effect
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.messages import check_choice
 from hdmpy.results.effect import EffectResult

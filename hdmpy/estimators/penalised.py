@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Array, Index, reciprocal
+from hdmpy.data.design import Design
 from hdmpy.estimators.single import single_result
-from hdmpy.formula.design import Design
 from hdmpy.formula.terms import label
+from hdmpy.learners.objective import Objective, Penalised, Problem
+from hdmpy.learners.problem import Selection, Workspace
 from hdmpy.messages import (
     check_between,
     check_choice,
@@ -21,8 +23,6 @@ from hdmpy.messages import (
     nearest,
 )
 from hdmpy.results.lasso import LassoResult
-from hdmpy.selection.objective import Objective, Penalised, Problem
-from hdmpy.selection.workspace import Selection, Workspace
 
 ByTerm: TypeAlias = Mapping[str, float] | pd.Series
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeAlias, TypeVar
 
-from hdmpy.formula.design import Design
+from hdmpy.data.design import Design
+from hdmpy.learners.criteria import CRITERIA
+from hdmpy.learners.penalty import Penalty
+from hdmpy.learners.plug_in import PlugIn
+from hdmpy.learners.tuned import Tuned
 from hdmpy.messages import check_between, check_choice, check_count, check_flags, check_used
 from hdmpy.results.describe import penalty_text
-from hdmpy.selection.criteria import CRITERIA
-from hdmpy.selection.penalty import Penalty
-from hdmpy.selection.plug_in import PlugIn
-from hdmpy.selection.tuned import Tuned
 
 Settings = TypeVar("Settings")
 PenaltyChoice: TypeAlias = Penalty | Mapping[str, Penalty] | str | None

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from hdmpy.arrays import Array, Index, union, without
+from hdmpy.data.design import Design
 from hdmpy.estimators import verdicts
 from hdmpy.estimators.findings import Basis, Effect, Findings
 from hdmpy.estimators.follow_up import Recipe, compare, sensitivity
 from hdmpy.estimators.lines import summary_lines
 from hdmpy.estimators.plan import Plan
-from hdmpy.formula.design import Design
 from hdmpy.inference.regression import COLLINEAR, Collinear, Regression
 from hdmpy.messages import listing, warn
 from hdmpy.results import describe

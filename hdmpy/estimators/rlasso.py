@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from formulaic.utils.context import capture_context
 
+from hdmpy.data.design import Design, build
+from hdmpy.data.model import Model
 from hdmpy.estimators.binary import explained, for_logit
 from hdmpy.estimators.plan import Plan, pick
 from hdmpy.estimators.single import single_result, sup_score
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.inference.sup_score import SupScoreTest
+from hdmpy.learners.logistic import select_logit
+from hdmpy.learners.penalty import Penalty
+from hdmpy.learners.plug_in import PlugIn
 from hdmpy.results.lasso import LassoResult
-from hdmpy.selection.logistic import select_logit
-from hdmpy.selection.penalty import Penalty
-from hdmpy.selection.plug_in import PlugIn
 
 
 def rlasso(

@@ -7,18 +7,18 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, union
-from hdmpy.formula.design import Design
+from hdmpy.data.design import Design
 from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.logit import Separation, logit
 from hdmpy.inference.regression import effects_of, regress
 from hdmpy.inference.sup_score import SupScoreTest, critical_value
-from hdmpy.matrix.span import Span
+from hdmpy.learners.plug_in import PlugIn, largest_scores
+from hdmpy.learners.problem import Selection
+from hdmpy.linalg.projection import Span
 from hdmpy.messages import check_between, check_count
 from hdmpy.results import describe
 from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
-from hdmpy.selection.plug_in import PlugIn, largest_scores
-from hdmpy.selection.workspace import Selection
 
 MOST_TESTED = 100  # Coefficients that get degrees of freedom of their own under CR2.
 NAIVE = (

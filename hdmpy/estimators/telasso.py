@@ -6,6 +6,8 @@ import numpy as np
 from formulaic.utils.context import capture_context
 
 from hdmpy.arrays import union
+from hdmpy.data.design import Design, build
+from hdmpy.data.model import Model
 from hdmpy.estimators.arm_report import report_arms
 from hdmpy.estimators.arm_safeguard import check_arms
 from hdmpy.estimators.arm_scores import estimate
@@ -14,8 +16,6 @@ from hdmpy.estimators.binary import check_no_effects, explained
 from hdmpy.estimators.findings import Findings
 from hdmpy.estimators.plan import PenaltyChoice, Plan, pick
 from hdmpy.estimators.report import run
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.formula.terms import label
 from hdmpy.inference.logit import Separation

@@ -1,1 +1,1 @@
-"""From a formula and data to arrays: roles, the one sample mask and input checks."""
+"""A formula's syntax, terms and roles. Nothing here reads a row of data."""

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import combinations_with_replacement
 from math import comb
 
-from hdmpy.formula.limits import check_width
 from hdmpy.formula.terms import quote
+from hdmpy.limits import check_width
 from hdmpy.messages import check_count
 
 

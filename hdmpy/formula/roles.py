@@ -9,7 +9,7 @@ import pandas as pd
 
 from hdmpy.formula.absorbed import Absorbed, parse_effects
 from hdmpy.formula.expressions import Code, normalise
-from hdmpy.formula.factors import Factors
+from hdmpy.formula.schema import Scope
 from hdmpy.formula.syntax import Parts, outer_signs
 from hdmpy.formula.terms import Expander, Term, Terms, label
 from hdmpy.messages import listing
@@ -67,7 +67,7 @@ class Roles:
 class _Reader:
     """Reads the formula's parts and the keywords. `.` is whatever is not yet taken."""
 
-    def __init__(self, factors: Factors) -> None:
+    def __init__(self, factors: Scope) -> None:
         self.factors, self.table = factors, factors.table
         self.taken: set[str] = set()
         self.expand = Expander(self.table, self._dot)
@@ -116,7 +116,7 @@ class _Reader:
 
 def assign(
     parts: Parts,
-    factors: Factors,
+    factors: Scope,
     treatment: Fragment,
     keep: Fragment,
     include: Fragment,
@@ -197,12 +197,12 @@ def assign(
     )
 
 
-def _offer_once(candidates: Terms, kept: Terms, factors: Factors) -> None:
+def _offer_once(candidates: Terms, kept: Terms, factors: Scope) -> None:
     """Where `.` brought in a column that is also marked C(), leave only the dummies."""
     if not factors.swept:
         return
     for term in [term for term in candidates | kept if len(term) == 1 and type(term[0]) is Code]:
-        for name in factors.evaluator.expression(Code(term[0])).labels.values():
+        for name in factors.categorised(term[0]):
             candidates.pop((name,), None)
 
 

@@ -18,9 +18,9 @@ from formulaic.parser.algos.tokens_to_ast import tokens_to_ast
 from formulaic.parser.types import Token
 
 from hdmpy.formula.expressions import Code, normalise, too_deep
-from hdmpy.formula.limits import check_memory, check_width
+from hdmpy.formula.schema import Schema
 from hdmpy.formula.syntax import NAMED, is_bracketed, split, split_subscript
-from hdmpy.formula.table import Table
+from hdmpy.limits import check_memory, check_width
 
 Term = tuple[str, ...]  # Its factors: column names, or Code. The intercept has none.
 Terms = dict[Term, Term]  # From sorted factors, so that a:b is b:a, to the factors as written.
@@ -59,7 +59,7 @@ class Expander:
     nested : the factors on either side of each /.
     """
 
-    def __init__(self, table: Table, dot: Callable[[], Sequence[str]]) -> None:
+    def __init__(self, table: Schema, dot: Callable[[], Sequence[str]]) -> None:
         self.table, self.dot = table, dot
         self.dotted = False
         self.removed: list[Term] = []

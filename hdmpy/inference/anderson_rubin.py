@@ -11,7 +11,7 @@ from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import hotelling
 from hdmpy.inference.regression import regress
 from hdmpy.inference.sup_score import ConfidenceSet
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import numpy as np
 
 from hdmpy.arrays import Array, Index, renumber
 from hdmpy.inference.few_periods import FEW_DEGREES, MOST_PERIODS, correction
-from hdmpy.matrix.absorber import Absorber
-from hdmpy.matrix.effects import FixedEffect
-from hdmpy.matrix.errors import Errors, is_nested
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.absorber import Absorber
+from hdmpy.linalg.fixed_effects import FixedEffect
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.score_variance import Errors, is_nested
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster", "CR1", "CR2", "CR3")
 CLUSTERED = ("cluster", "HC0", "HC1", "CR1", "CR2", "CR3")

@@ -7,8 +7,8 @@ import numpy as np
 from hdmpy.arrays import Array, Index, reciprocal, squares
 from hdmpy.inference.degrees import Degrees, Moments
 from hdmpy.inference.hat_blocks import HatBlocks
-from hdmpy.matrix.errors import Part
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.score_variance import Part
 
 FEW = 50  # Below this many effective clusters the default is CR2.
 LEADING = 300  # Clusters whose covariances with each other count in the degrees of freedom.

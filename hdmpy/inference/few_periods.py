@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from hdmpy.arrays import Array
-from hdmpy.matrix.errors import Errors
+from hdmpy.linalg.score_variance import Errors
 
 FEW_DEGREES = 50  # With more than this, the large-sample errors stand.
 MOST_PERIODS = 500

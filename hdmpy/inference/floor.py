@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from hdmpy.arrays import Array, Index, blocks, dots, squares
-from hdmpy.matrix.errors import is_nested
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.score_variance import is_nested
 
 FILL = 0.45  # Candidates fit if they take at most this share of the rows that are left.
 THRESHOLD = 0.75  # Standard errors. Up to FILL, it keeps coverage near 0.90 in the normal limit.

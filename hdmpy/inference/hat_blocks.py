@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from hdmpy.arrays import Array, Index, blocks, reciprocal
-from hdmpy.matrix.errors import is_nested
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.score_variance import is_nested
 
 SINGULAR = 1e-9  # Eigenvalues of a block below this are zero.
 MOST_WORK = 2e11  # Multiplications, or about half a minute.

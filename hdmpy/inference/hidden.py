@@ -13,8 +13,8 @@ from itertools import product
 import numpy as np
 
 from hdmpy.arrays import Array, Index, blocks, reciprocal, squares, union
-from hdmpy.matrix.dense import DenseCandidates
-from hdmpy.selection.workspace import Workspace
+from hdmpy.learners.problem import Workspace
+from hdmpy.linalg.dense import DenseCandidates
 
 ALIKE = 0.95  # Two columns are near copies above this correlation, whatever their names.
 MOST_COMPARED = 5000  # Candidates among which near copies are sought.

@@ -9,8 +9,8 @@ from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, without
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import hotelling
 from hdmpy.inference.regression import COLLINEAR, Regression, regress
-from hdmpy.matrix.cholesky import independent_cholesky, invert_lower
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
+from hdmpy.linalg.projection import Span
 
 MOST_TESTED = 50  # Instruments for which few clusters set the degrees of freedom.
 WEAK = 10  # The first-stage F below which Staiger and Stock (1997) call instruments weak.

@@ -9,11 +9,11 @@ import scipy
 from hdmpy.arrays import NOTHING, Array, Index, union
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import Collinear, Regression, summarise, with_targets
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
-from hdmpy.selection.logistic import free_columns
-from hdmpy.solver.logistic import Diverged, solve_firth, solve_logit
-from hdmpy.solver.separation import separating_direction
+from hdmpy.learners.logistic import free_columns
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
+from hdmpy.solvers.logistic import Diverged, solve_firth, solve_logit
+from hdmpy.solvers.separation import separating_direction
 
 NEGLIGIBLE = 0.2  # A bias of this many standard errors costs half a point of coverage.
 CERTAIN = 15  # Log odds beyond this may be on their way to infinity.

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from hdmpy.arrays import Array, Index, Sparse, dots, reciprocal, squares
-from hdmpy.matrix.errors import independent
-from hdmpy.matrix.sample import Sample
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.score_variance import independent
 
 SATURATED = 1e-7  # A direction with a leverage this close to one cannot be left out.
 BATCH = 48  # Rows of small clusters that are handled together.

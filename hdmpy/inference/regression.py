@@ -8,7 +8,7 @@ from hdmpy.arrays import NOTHING, Array, Index, dots, without
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.sandwich import Influence, Precision, sandwich
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
 
 COLLINEAR = 1e-6  # A target needs this share of its spread left: single precision leaves less.
 

@@ -13,11 +13,11 @@ from hdmpy.arrays import Array, Index, reciprocal, squares, union
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.hidden import novelties
 from hdmpy.inference.regression import COLLINEAR
-from hdmpy.matrix.errors import independent
-from hdmpy.matrix.span import Span
-from hdmpy.selection.plug_in import PlugIn
-from hdmpy.selection.workspace import Workspace
-from hdmpy.solver.lasso import solve_lasso
+from hdmpy.learners.plug_in import PlugIn
+from hdmpy.learners.problem import Workspace
+from hdmpy.linalg.projection import Span
+from hdmpy.linalg.score_variance import independent
+from hdmpy.solvers.lasso import solve_lasso
 
 SHARES = (0.7, 0.5, 0.25, 0.125)  # Of the plug-in penalty.
 MOST_CONTROLS = 1000

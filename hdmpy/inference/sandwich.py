@@ -18,7 +18,7 @@ from hdmpy.inference.few_clusters import (
 )
 from hdmpy.inference.few_periods import correction, persistence
 from hdmpy.inference.hat_blocks import HatBlocks
-from hdmpy.matrix.span import Span
+from hdmpy.linalg.projection import Span
 
 
 @dataclass(frozen=True, eq=False)

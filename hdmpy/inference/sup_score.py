@@ -7,8 +7,8 @@ import numpy as np
 import scipy
 
 from hdmpy.arrays import Array, reciprocal, squares
-from hdmpy.matrix.candidates import Candidates
-from hdmpy.matrix.errors import Errors
+from hdmpy.linalg.candidates import Candidates
+from hdmpy.linalg.score_variance import Errors
 
 
 @dataclass(frozen=True)

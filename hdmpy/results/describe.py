@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Array, Index, squares, without
-from hdmpy.formula.design import Design
-from hdmpy.formula.encodings import Levels
+from hdmpy.data.design import Design
+from hdmpy.data.encodings import Levels
 from hdmpy.formula.terms import label
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.sandwich import Precision
+from hdmpy.learners.penalty import Penalty
+from hdmpy.learners.problem import Selection
 from hdmpy.messages import counted, listing
 from hdmpy.results.account import Account
 from hdmpy.results.base import Equation
-from hdmpy.selection.penalty import Penalty
-from hdmpy.selection.workspace import Selection
 
 MOST_LETTERS = 300
 MOST_TARGETS = 12

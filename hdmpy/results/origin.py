@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from hdmpy.formula.design import Design, build
-from hdmpy.formula.fingerprint import Fingerprint
-from hdmpy.formula.model import Model
+from hdmpy.data.design import Design, build
+from hdmpy.data.fingerprint import Fingerprint
+from hdmpy.data.model import Model
 
 CHANGED = "The data is no longer what this model was fitted on."
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Array, Index
+from hdmpy.learners.criteria import CRITERIA
 from hdmpy.messages import check_choice, warn
 from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
 from hdmpy.results.plots import plot_path
-from hdmpy.selection.criteria import CRITERIA
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import hdmpy
 from examples import census_instruments
-from hdmpy.formula.design import build
-from hdmpy.formula.model import Model
+from hdmpy.data.design import build
+from hdmpy.data.model import Model
 from tests.benchmarks import designs
 from tests.benchmarks.measure import header, peak_bytes, row, seconds
 

@@ -1,0 +1,46 @@
+"""A digest of a design, which tells whether data given later is still the same."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hdmpy.arrays import Array
+from hdmpy.data.columns import Columns
+
+KEY_STEPS = 4093.3  # A column's range is cut into this many, which rounding does not cross.
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """Labels, and each column's sums under two sets of pseudo-random weights.
+
+    A row's weights are a hash of its own values. So the sums ignore the order of the rows, but
+    change when one column is shuffled against the others.
+    """
+
+    names: list[str]
+    levels: list[pd.Index]
+    sums: Array
+
+    @classmethod
+    def of(cls, columns: Columns, keys: Sequence[Array], levels: list[pd.Index]) -> "Fingerprint":
+        """`keys` are the vectors that tell the rows apart, and `levels` the groups' labels."""
+        key = np.zeros(len(keys[0]))
+        for values in keys:
+            low, spread = values.min(), float(np.ptp(values))
+            key = np.pi * key + np.floor((values - low) * (KEY_STEPS / (spread or 1)) + 0.37)
+        halves = pd.util.hash_array(key).view(np.int32).reshape(-1, 2)
+        weights = np.vstack([halves.T / 2**31, np.ones(len(key))])
+        sums = [columns.inner(weights), *(weights @ values[:, None] for values in keys)]
+        return cls(columns.names, levels, np.hstack(sums))
+
+    def matches(self, other: "Fingerprint") -> bool:
+        if self.names != other.names or self.sums.shape != other.sums.shape:
+            return False
+        if not all(map(pd.Index.equals, self.levels, other.levels)):
+            return False
+        # Rounding grows with the plain sum, which is large if a column is far from zero.
+        tolerance = 1e-9 * np.abs(self.sums[:2]).sum(axis=0) + 1e-13 * np.abs(self.sums[2])
+        return bool((np.abs(self.sums[:2] - other.sums[:2]) <= tolerance).all())

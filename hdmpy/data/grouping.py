@@ -1,0 +1,43 @@
+"""The levels of fixed effects and clusters on the sample."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from hdmpy.arrays import Index
+from hdmpy.data.factors import Factors
+from hdmpy.formula.absorbed import Absorbed
+from hdmpy.formula.terms import Term, label
+from hdmpy.linalg.fixed_effects import FixedEffect
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The levels of a fixed effect or clustering."""
+
+    term: Term
+    index: pd.Index
+
+
+def grouping(factors: Factors, term: Term) -> tuple[Grouping, Index]:
+    """The combinations of a term's factors that occur, and each row's."""
+    parts = [factors.groups(factor) for factor in term]
+    if any((part.codes < 0).any() for part in parts):
+        raise ValueError(f"{label(term)} is undefined on some rows.")
+    if any(part.contrasts is not None for part in parts):
+        raise ValueError(f"{label(term)} only sorts the rows into groups, so it takes no contrast.")
+    if len(parts) == 1:
+        return Grouping(term, parts[0].levels), parts[0].codes
+    codes = parts[0].codes
+    for part in parts[1:]:
+        codes = pd.factorize(codes * len(part.levels) + part.codes, sort=True)[0]
+    example = np.empty(codes.max() + 1, dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    levels, places = [part.levels for part in parts], [part.codes[example] for part in parts]
+    return Grouping(term, pd.MultiIndex(levels, places, names=term)), codes
+
+
+def fixed_effect(absorbed: Absorbed, factors: Factors, codes: Index) -> FixedEffect:
+    slopes = tuple(factors.vector(slope, "slope variable") for slope in absorbed.slopes)
+    return FixedEffect(codes, slopes, absorbed.has_intercept)

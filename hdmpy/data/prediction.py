@@ -1,0 +1,133 @@
+"""A fitted equation applied to new data."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy
+
+from hdmpy.arrays import Array
+from hdmpy.data.columns import Columns
+from hdmpy.data.encodings import Levels
+from hdmpy.data.factors import Factors
+from hdmpy.data.grouping import Grouping, fixed_effect, grouping
+from hdmpy.data.mask import complete, find_gaps
+from hdmpy.data.memory import Memory
+from hdmpy.data.table import Table
+from hdmpy.formula.absorbed import Absorbed
+from hdmpy.formula.coding import Coding
+from hdmpy.formula.expressions import Code
+from hdmpy.formula.terms import Term, label
+from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.score_variance import independent
+from hdmpy.messages import listing
+
+TRIAL_ROWS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Coefficients by label, with the terms and transforms that make their columns."""
+
+    terms: list[Term]
+    codings: Mapping[Term, list[Coding]]
+    memory: Memory
+    labels: list[str]
+    coef: Array
+    effects: Sequence[tuple[Absorbed, Grouping, Array]]
+
+    def __call__(self, data: Any) -> pd.Series:
+        table = Table(data)
+        factors = Factors(table, self.memory, self.memory.context)
+        columns = Columns([self.terms], factors)
+        absorbed = [effect.term + effect.slopes for effect, _, _ in self.effects]
+        gaps = find_gaps(factors, [*columns.other_terms, *absorbed], columns)
+        unused = columns.suspects.keys() - self.labels
+        unused -= find_gaps(factors, columns.other_terms).keys()
+        needed = [
+            gap
+            for name, gap in gaps.items()
+            if gap.variable not in self.memory.filled and name not in unused
+        ]
+        present = complete(needed, table.nobs)
+        predicted = np.full(table.nobs, np.nan)
+        if present.any():
+            factors.rows = None if present.all() else np.flatnonzero(present)
+            predicted[present] = self._on(factors, columns)
+        return pd.Series(predicted, table.index)
+
+    def _on(self, factors: Factors, columns: Columns) -> Array:
+        for factor, fitted in self.memory.unrepeatable.items():
+            if not np.allclose(_digest(_values(factors, factor)), fitted, 1e-9):
+                raise ValueError(
+                    f"A row's {factor} depends on the other rows, so it would mean something else "
+                    "on new data. Add it to both data sets as a column."
+                )
+        columns.evaluate([self.terms], self.codings)
+        place = {name: k for k, name in enumerate(columns.names)}
+        if absent := [name for name in self.labels if name not in place]:
+            raise ValueError(f"The new data does not give the columns {listing(absent)}.")
+        ids = np.array([place[name] for name in self.labels], dtype=np.intp)
+        sample = Sample(columns, np.ones(factors.nobs), independent(factors.nobs))
+        predicted = sample.combine(ids, self.coef)
+        for effect, levels, coefficients in self.effects:
+            found, codes = grouping(factors, effect.term)
+            known = levels.index.get_indexer(found.index)
+            if (known < 0).any():
+                unseen = listing(found.index[known < 0].tolist())
+                raise ValueError(
+                    f"{label(effect.term)} has levels that the model has not seen: {unseen}."
+                )
+            predicted += fixed_effect(effect, factors, known[codes]).fitted(coefficients)
+        return predicted
+
+
+@dataclass(frozen=True, eq=False)
+class Probability:
+    """Predicted log odds as probabilities. The first certainty that is not zero overrides them."""
+
+    log_odds: Predictor
+    certainties: list[Predictor]
+
+    def __call__(self, data: Any) -> pd.Series:
+        probability = scipy.special.expit(self.log_odds(data))
+        for certainty in reversed(self.certainties):
+            side = certainty(data).to_numpy()
+            probability = probability.where(np.abs(side) < 1e-6, np.heaviside(side, 0))
+        return probability
+
+
+def remember(factors: Factors, terms: Iterable[Term]) -> Memory:
+    """What prediction needs to repeat these terms.
+
+    A rank or a group mean cannot be repeated. It shows by changing when rows are left out.
+    """
+    memory = replace(factors.memory, fitted=True, unrepeatable={})
+    some = np.arange(0, min(factors.nobs, 2 * TRIAL_ROWS), 2)
+    trial = factors.again(some if factors.rows is None else factors.rows[some], memory)
+    for factor in {f for term in terms for f in term if isinstance(f, Code)}:
+        if factors.evaluator.is_elementwise(factor):
+            continue
+        values = _values(factors, factor)
+        try:
+            found = _values(trial, factor)
+        except ValueError:
+            found = np.empty(0)
+        tolerance = 1e-9 * np.abs(values).max(initial=0)
+        if found.shape != values[some].shape or (np.abs(found - values[some]) > tolerance).any():
+            memory.unrepeatable[factor] = _digest(values)
+    return memory
+
+
+def _values(factors: Factors, factor: str) -> Array:
+    """A factor as rows × columns, with codes for levels."""
+    value = factors[factor]
+    if isinstance(value, Levels):
+        return value.codes[:, None]
+    return np.array(value.vectors).T
+
+
+def _digest(values: Array) -> Array:
+    return np.array([len(values), np.abs(values).sum(), np.square(values).sum()])
