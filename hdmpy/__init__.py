@@ -4,31 +4,35 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hdmpy import datasets
-from hdmpy.estimators.cvlasso import cvlasso
-from hdmpy.estimators.ivlasso import ivlasso
-from hdmpy.estimators.lasso import elastic_net, lasso, ridge
-from hdmpy.estimators.paths import lars, lasso_path
-from hdmpy.estimators.pdslasso import pdslasso
-from hdmpy.estimators.rlasso import rlasso, rlassologit
-from hdmpy.estimators.telasso import telasso
+from hdmpy.api.cvlasso import cvlasso
+from hdmpy.api.ivlasso import ivlasso
+from hdmpy.api.lasso import elastic_net, lasso, ridge
+from hdmpy.api.paths import lars, lasso_path
+from hdmpy.api.pdslasso import pdslasso
+from hdmpy.api.rlasso import rlasso, rlassologit
+from hdmpy.api.telasso import telasso
 from hdmpy.formula.polynomial import polynomial
 from hdmpy.learners.folds import Rolling
 from hdmpy.learners.penalty import Penalty
 from hdmpy.messages import HdmWarning
+from hdmpy.report.plots import coefplot
+from hdmpy.report.tables import table
+from hdmpy.results.average_effect import AverageEffectResult
 from hdmpy.results.effect import EffectResult
+from hdmpy.results.iv import IVResult
 from hdmpy.results.lasso import CVResult, LassoResult
 from hdmpy.results.path import PathResult
-from hdmpy.results.plots import coefplot
-from hdmpy.results.tables import table
 
 if TYPE_CHECKING:
     from hdmpy import sklearn as sklearn
 
 __version__ = "0.2.0"
 __all__ = [
+    "AverageEffectResult",
     "CVResult",
     "EffectResult",
     "HdmWarning",
+    "IVResult",
     "LassoResult",
     "PathResult",
     "Penalty",

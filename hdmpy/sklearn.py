@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from hdmpy.api.rlasso import rlasso, rlassologit
 from hdmpy.arrays import Array
-from hdmpy.estimators.rlasso import rlasso, rlassologit
 from hdmpy.learners.penalty import Penalty
 from hdmpy.results.lasso import LassoResult
 

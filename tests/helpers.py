@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 import hdmpy
+from hdmpy.rows import local
 
 X = " + ".join(f"x{j}" for j in range(20))
 Z = " + ".join(f"z{j}" for j in range(10))
@@ -54,3 +55,9 @@ def assert_same(first, second, rtol=1e-7):
     if isinstance(first, hdmpy.EffectResult):
         assert_allclose(first.params, second.params, rtol)
         assert_allclose(first.bse, second.bse, rtol)
+
+
+def use_three_blocks(monkeypatch):
+    """Read even the smallest data as tall data is read, in three unequal blocks."""
+    monkeypatch.setattr(local, "is_one_block", lambda count, width: False)
+    monkeypatch.setattr(local, "cuts", lambda n, longest: sorted({0, n // 7, 3 * n // 5, n}))

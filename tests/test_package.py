@@ -13,8 +13,10 @@ import pytest
 import hdmpy
 
 ROOT = Path(hdmpy.__file__).parent
-LAYERS = ["arrays", "messages", "progress", "limits", "linalg", "solvers", "learners", "inference"]
-LAYERS += ["formula", "data", "results", "estimators", "datasets", "sklearn"]
+LAYERS = ["arrays", "messages", "progress", "limits", "tolerances", "rows", "linalg", "formula"]
+LAYERS += ["data", "solvers", "inference", "learners", "effects", "toolbox", "report", "results"]
+LAYERS += ["api", "datasets", "sklearn"]
+ON_ARRAYS_ALONE = {"rows", "linalg", "solvers", "inference", "learners", "effects"}
 FUNCTIONS = [
     getattr(hdmpy, name) for name in hdmpy.__all__ if inspect.isfunction(getattr(hdmpy, name))
 ]
@@ -38,7 +40,8 @@ def test_imports_run_one_way():
         for name in names:
             if name.startswith("hdmpy."):
                 assert LAYERS.index(name.split(".")[1]) <= layer, f"{module} imports {name}"
-            assert layer >= LAYERS.index("formula") or not name.startswith(("pandas", "formulaic"))
+            if LAYERS[layer] in ON_ARRAYS_ALONE:
+                assert not name.startswith(("pandas", "formulaic")), f"{module} imports {name}"
     TopologicalSorter(graph).prepare()
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 from math import prod
 
 import numpy as np
@@ -16,6 +16,7 @@ from hdmpy.data.pieces import Grid, Products, Stored
 from hdmpy.formula.coding import Coding
 from hdmpy.formula.terms import Term
 from hdmpy.limits import check_memory, check_width
+from hdmpy.rows.column import Where, length
 
 INTERCEPT = "Intercept"
 # A term is stored sparsely if it is this wide and this empty, and all such terms are this large.
@@ -48,6 +49,9 @@ class Columns:
     names : each column's label.
     starts : each term's first column, and after them the number of columns.
     """
+
+    is_sparse: Array
+    _owners: Index  # The piece that holds each column.
 
     def __init__(self, groups: list[list[Term]], factors: Factors) -> None:
         self._factors = factors
@@ -112,6 +116,14 @@ class Columns:
                 widths += [1] * len(stretch.terms) if is_run else [len(self.names) - first]
         self.starts = np.cumsum([0, *widths])
         self._choose_storage()
+
+    def append_outcome(self, values: Array) -> Index:
+        """Add a last column, which belongs to no term and has no name. Returns its number."""
+        self._pieces.append(Products([[values]]))
+        self._firsts.append(len(self.names) + 1)
+        self.is_sparse = np.append(self.is_sparse, False)
+        self._owners = np.append(self._owners, len(self._pieces) - 1)
+        return np.array([len(self.names)])
 
     def _all_levels(self, term: Term) -> Coding:
         """A penalised categorical offers every level, unless the user chose a contrast."""
@@ -190,6 +202,7 @@ class Columns:
             isinstance(piece, Stored) and wide_cells >= SPARSE_CELLS for piece in self._pieces
         ]
         self.is_sparse = np.repeat(np.array(stored, dtype=bool), widths)
+        self._owners = np.repeat(np.arange(len(widths)), widths)
         check_memory(int((~self.is_sparse).sum()), nobs)
 
     @cached_property
@@ -218,26 +231,35 @@ class Columns:
 
     def _runs(self, ids: Index) -> Iterator[tuple[slice, Piece, Index]]:
         """Stretches of these columns that lie in one piece, and their places in it."""
-        owners = np.searchsorted(self._firsts, ids, side="right") - 1
-        start = 0
-        for owner, run in groupby(owners.tolist()):
-            here = slice(start, start := start + len(list(run)))
-            yield here, self._pieces[owner], ids[here] - self._firsts[owner]
+        if not len(ids):
+            return
+        owners = self._owners[ids]
+        changes = (owners[1:] != owners[:-1]).nonzero()[0] + 1
+        for start, stop in pairwise([0, *changes.tolist(), len(ids)]):
+            owner = owners[start]
+            yield slice(start, stop), self._pieces[owner], ids[start:stop] - self._firsts[owner]
 
-    def dense(self, ids: Index, rows: Index | None) -> Array:
-        nobs = self._factors.nobs if rows is None else len(rows)
-        check_memory(len(ids), nobs)
-        out = np.empty((nobs, len(ids)), order="F")
-        for here, piece, chosen in self._runs(ids):
-            piece.write(out[:, here], chosen, rows)
+    def dense(self, ids: Index, where: Where) -> Array:
+        runs = list(self._runs(ids))
+        if len(runs) == 1 and isinstance(grid := runs[0][1], Grid):
+            view = grid.view(runs[0][2], where)
+            if view is not None:
+                return view
+        check_memory(len(ids), length(where))
+        out = np.empty((length(where), len(ids)), order="F")
+        for here, piece, chosen in runs:
+            piece.write(out[:, here], chosen, where)
         return out
 
-    def sparse(self, ids: Index, rows: Index | None) -> Sparse:
-        parts = [sparse.csc_array((self._factors.nobs if rows is None else len(rows), 0))]
+    def sparse(self, ids: Index, where: Where) -> Sparse:
+        parts = [sparse.csc_array((length(where), 0))]
         for here, piece, chosen in self._runs(ids):
-            parts.append(
-                piece.take(chosen, rows)
-                if isinstance(piece, Stored)
-                else sparse.csc_array(self.dense(ids[here], rows))
-            )
+            if isinstance(piece, Stored):
+                parts.append(piece.take(chosen, where))
+            else:
+                parts.append(sparse.csc_array(self.dense(ids[here], where)))
         return sparse.hstack(parts, format="csc")
+
+    def whole(self, ids: Index) -> Array:
+        """A few columns on all rows, for checks of the input."""
+        return self.dense(ids, slice(0, self._factors.nobs))

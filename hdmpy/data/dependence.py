@@ -1,56 +1,60 @@
 """How the errors depend on each other, from the columns that the keywords name."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from hdmpy.arrays import Index
+from hdmpy.arrays import Index, renumber
 from hdmpy.data.factors import Factors
 from hdmpy.data.grouping import Grouping, grouping
 from hdmpy.data.model import Model
 from hdmpy.data.periods import periods
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import label
-from hdmpy.linalg.score_variance import Errors, autocorrelated, clustered, independent
+from hdmpy.linalg.score_variance import Lags, ScoreVariance
 from hdmpy.messages import counted
+from hdmpy.rows.groups import Groups
+from hdmpy.rows.interface import Rows
 
 
 @dataclass(frozen=True, eq=False)
 class Dependence:
-    """The error structure, and what it was made from.
+    """The score variance, and what it was made from.
 
     Attributes
     ----------
+    clusters : each clustering's groups, in the order of `clusterings`.
     codes : each row's cluster in each clustering, or its period and its panel.
     lags : HAC errors in words.
     """
 
-    errors: Errors
-    clusterings: list[Grouping]
-    codes: list[Index]
+    score_variance: ScoreVariance
+    clusterings: list[Grouping] = field(default_factory=list)
+    clusters: list[Groups] = field(default_factory=list)
+    codes: list[Index] = field(default_factory=list)
     lags: str = ""
 
-    def take(self, rows: Index) -> "Dependence":
-        return replace(self, errors=self.errors.take(rows), codes=[c[rows] for c in self.codes])
+    def on(self, rows: Rows) -> "Dependence":
+        return replace(self, clusters=[groups.on(rows) for groups in self.clusters])
 
     def __str__(self) -> str:
         sizes = [
-            f"{label(clustering.term)} ({np.count_nonzero(np.bincount(codes)):,})"
-            for clustering, codes in zip(self.clusterings, self.codes, strict=False)
+            f"{label(clustering.term)} ({groups.count:,})"
+            for clustering, groups in zip(self.clusterings, self.clusters, strict=True)
         ]
         return "clustered by " + " and ".join(sizes) if sizes else self.lags
 
 
-def dependence(model: Model, roles: Roles, factors: Factors) -> Dependence:
+def dependence(model: Model, roles: Roles, factors: Factors, rows: Rows) -> Dependence:
     if roles.clusters:
-        return _clustered(roles, factors)
+        return _clustered(roles, factors, rows)
     if model.is_serial:
-        return _autocorrelated(model, roles, factors)
-    return Dependence(independent(factors.nobs, model.cov_type != "nonrobust"), [], [])
+        return _autocorrelated(model, roles, factors, rows)
+    return Dependence(ScoreVariance.independent(rows, robust=model.cov_type != "nonrobust"))
 
 
-def _clustered(roles: Roles, factors: Factors) -> Dependence:
+def _clustered(roles: Roles, factors: Factors, rows: Rows) -> Dependence:
     if len(roles.clusters) > 2:
         raise ValueError("cluster= takes one or two columns.")
     clusterings, codes = zip(*(grouping(factors, term) for term in roles.clusters), strict=True)
@@ -58,10 +62,16 @@ def _clustered(roles: Roles, factors: Factors) -> Dependence:
         if len(clustering.index) == 1:
             name = label(clustering.term)
             raise ValueError(f"There is only one cluster in {name}. Inference needs many.")
-    return Dependence(clustered(codes), list(clusterings), list(codes))
+    clusters = [Groups.of(rows, renumber(own)) for own in codes]
+    cells = None
+    if len(codes) == 2:
+        coarse, fine = sorted(codes, key=np.max)
+        cells = Groups.of(rows, np.unique(coarse * (fine.max() + 1) + fine, return_inverse=True)[1])
+    score_variance = ScoreVariance.clustered(rows, clusters, cells)
+    return Dependence(score_variance, list(clusterings), clusters, list(codes))
 
 
-def _autocorrelated(model: Model, roles: Roles, factors: Factors) -> Dependence:
+def _autocorrelated(model: Model, roles: Roles, factors: Factors, rows: Rows) -> Dependence:
     time, panel = roles.columns.get("time"), roles.columns.get("panel")
     units = np.zeros(factors.nobs, dtype=np.intp)
     is_within_panels = panel is not None and model.cov_type == "HAC"
@@ -79,10 +89,19 @@ def _autocorrelated(model: Model, roles: Roles, factors: Factors) -> Dependence:
         text += f" within {panel}"
     elif length < factors.nobs:
         text += ", summed by period"
-    errors = autocorrelated(period, units, bandwidth, model.kernel)
-    if bandwidth and not errors.parts[-1].kernel.nnz:
+    period_count = period.max() + 1
+    stamps, cell = np.unique(units * period_count + period, return_inverse=True)
+    lags = Lags(
+        cells=Groups.of(rows, cell),
+        periods=stamps % period_count,
+        panels=stamps // period_count,
+        bandwidth=bandwidth,
+        kernel=model.kernel,
+    )
+    score_variance = ScoreVariance.autocorrelated(rows, lags)
+    if bandwidth and not score_variance.parts[-1].kernel.nnz:
         raise ValueError(
             f"No two rows of a series are within {counted(bandwidth, 'period')} of each other, so "
             "the HAC errors would have no lags. Check time= and panel=."
         )
-    return Dependence(errors, [], [period, units], text)
+    return Dependence(score_variance, codes=[period, units], lags=text)

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hdmpy.arrays import Index
+from hdmpy.arrays import Array, Index
 from hdmpy.data.factors import Factors
 from hdmpy.formula.absorbed import Absorbed
 from hdmpy.formula.terms import Term, label
 from hdmpy.linalg.fixed_effects import FixedEffect
+from hdmpy.rows.groups import Groups
+from hdmpy.rows.interface import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,10 @@ def grouping(factors: Factors, term: Term) -> tuple[Grouping, Index]:
     return Grouping(term, pd.MultiIndex(levels, places, names=term)), codes
 
 
-def fixed_effect(absorbed: Absorbed, factors: Factors, codes: Index) -> FixedEffect:
-    slopes = tuple(factors.vector(slope, "slope variable") for slope in absorbed.slopes)
-    return FixedEffect(codes, slopes, absorbed.has_intercept)
+def fixed_effect(absorbed: Absorbed, factors: Factors, rows: Rows, codes: Index) -> FixedEffect:
+    slopes = tuple(rows.attach(values) for values in slope_variables(absorbed, factors))
+    return FixedEffect(Groups.of(rows, codes), slopes, absorbed.has_intercept)
+
+
+def slope_variables(absorbed: Absorbed, factors: Factors) -> list[Array]:
+    return [factors.vector(slope, "slope variable") for slope in absorbed.slopes]

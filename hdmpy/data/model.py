@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 from hdmpy.data.memory import Context
 from hdmpy.formula.roles import Fragment
-from hdmpy.inference.covariance import CLUSTERED, COV_TYPES
 from hdmpy.linalg.score_variance import KERNELS
 from hdmpy.messages import check_choice, check_count, check_flags, check_used
 
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster", "CR1", "CR2", "CR3")
+CLUSTERED = ("cluster", "HC0", "HC1", "CR1", "CR2", "CR3")
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
     """A formula and the keywords about its columns and errors, without any data.
 
@@ -20,7 +22,7 @@ class Model:
     context : the caller's objects that the formula names, once it has been read.
     """
 
-    formula: str
+    formula: str = field(kw_only=False)
     treatment: Fragment = None
     keep: Fragment = None
     include: Fragment = None

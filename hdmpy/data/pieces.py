@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse, blocks
+from hdmpy.arrays import BATCH, Array, Index, Sparse, as_slice, slices
+from hdmpy.rows.column import Where, length
 
 SHORT = 1000  # Up to this many rows, copying a column costs less than asking pandas for a view.
+ALL = slice(None)
 
 
 class Grid:
@@ -38,17 +40,19 @@ class Grid:
         self.rows: Index | None = None
         self.fills: dict[int, float] = {}
 
-    def _stretches(self, chosen: Index) -> Iterator[tuple[slice, Array]]:
-        """The chosen columns, a few at a time; long ones are never copied."""
+    def _stretches(self, chosen: Index, rows: slice = ALL) -> Iterator[tuple[slice, Array]]:
+        """The chosen columns on a range of rows, a few at a time. Long ones are never copied."""
         source, positions = self._source, self._positions[chosen]
         if isinstance(source, list):
             for k, position in enumerate(positions.tolist()):
-                yield slice(k, k + 1), source[position][:, None]
-        elif isinstance(_run(positions), slice):
-            yield slice(0, len(chosen)), source[:, _run(positions)]
+                yield slice(k, k + 1), source[position][rows, None]
+            return
+        source, run = source[rows], as_slice(positions)
+        if isinstance(run, slice):
+            yield slice(0, len(chosen)), source[:, run]
         else:
-            for part in blocks(len(chosen), len(source)):
-                yield part, source[:, _run(positions[part])]
+            for part in slices(len(chosen), len(source)):
+                yield part, source[:, as_slice(positions[part])]
 
     @cached_property
     def sums(self) -> Array:
@@ -64,21 +68,25 @@ class Grid:
         """One column on every row, as it stands."""
         return next(self._stretches(np.array([k])))[1][:, 0].astype(float)
 
-    def write(self, out: Array, chosen: Index, rows: Index | None) -> None:
+    def view(self, chosen: Index, where: Where) -> Array | None:
+        """The columns as they are stored, if that is how a working copy would hold them."""
+        source, run = self._source, as_slice(self._positions[chosen])
+        if self.rows is not None or self.fills or not isinstance(source, np.ndarray):
+            return None
+        if not (isinstance(run, slice) and isinstance(where, slice)):
+            return None
+        is_ready = source.dtype == float and source.strides[0] == source.itemsize
+        return source[where, run] if is_ready else None
+
+    def write(self, out: Array, chosen: Index, where: Where) -> None:
         if self.rows is not None:
-            rows = self.rows if rows is None else self.rows[rows]
-        for part, values in self._stretches(chosen):
-            target = out[:, part]
-            if values.strides[0] > values.strides[1] and values.shape[1] > 1:
-                for strip in blocks(
-                    len(out), values.shape[1], least=64
-                ):  # Turned over in the cache.
-                    target[strip] = values[strip if rows is None else rows[strip]]
-            else:
-                for some in blocks(values.shape[1], len(out)):
-                    target[:, some] = (
-                        values[:, some] if rows is None else values.T[some].take(rows, 1).T
-                    )
+            where = self.rows[where]
+        if isinstance(where, slice):
+            for part, values in self._stretches(chosen, where):
+                _copy(values, out[:, part])
+        else:
+            for part, values in self._stretches(chosen):
+                _gather(values, where, out[:, part])
         for k, column in zip(chosen.tolist() if self.fills else (), out.T, strict=False):
             if k in self.fills:
                 column[np.isnan(column)] = self.fills[k]
@@ -96,27 +104,43 @@ class Grid:
                     sums[:, part][:, some] = spread @ values[:, some]
         column = np.empty((weights.shape[1], 1))
         for k in self.fills:
-            self.write(column, np.array([k]), None)
+            self.write(column, np.array([k]), slice(0, len(column)))
             sums[:, [k]] = weights @ column
         return sums
 
 
+def _is_by_row(values: Array) -> bool:
+    return values.strides[0] > values.strides[1] and values.shape[1] > 1
+
+
+def _copy(values: Array, out: Array) -> None:
+    if not _is_by_row(values):
+        out[:] = values
+        return
+    for strip in slices(len(out), values.shape[1], least=64):  # Turned over in the cache.
+        out[strip] = values[strip]
+
+
+def _gather(values: Array, rows: Index, out: Array) -> None:
+    if _is_by_row(values):
+        for strip in slices(len(out), values.shape[1], least=64):
+            out[strip] = values[rows[strip]]
+    elif values.flags.f_contiguous and values.dtype == out.dtype:
+        np.take(values.T, rows, axis=1, out=out.T, mode="clip")
+    else:  # `take` would first copy all the rows.
+        for some in slices(values.shape[1], len(out)):
+            out[:, some] = values[rows, some]
+
+
 def _tiles(values: Array) -> Iterator[slice]:
     """Few enough columns at a time that converting them to floats takes little memory."""
-    return blocks(values.shape[1], len(values), 2**20)
+    return slices(values.shape[1], len(values), BATCH // 4)
 
 
 def _columns(frame: pd.DataFrame, positions: Index) -> Array | list[Array]:
     if len(frame) <= SHORT:
-        return frame.iloc[:, _run(positions)].to_numpy(dtype=float)
+        return frame.iloc[:, as_slice(positions)].to_numpy(dtype=float)
     return [frame.iloc[:, position].to_numpy() for position in positions.tolist()]
-
-
-def _run(positions: Index) -> Index | slice:
-    """Consecutive positions as a slice, which reads without copying."""
-    first = int(positions[0])
-    consecutive = positions[-1] - first == len(positions) - 1 and (np.diff(positions) == 1).all()
-    return slice(first, first + len(positions)) if consecutive else positions
 
 
 class Products:
@@ -129,9 +153,9 @@ class Products:
         vectors = {id(vector): vector for column in self.columns for vector in column}
         return np.array([weights @ v for v in vectors.values()]).reshape(-1, len(weights)).T
 
-    def write(self, out: Array, chosen: Index, rows: Index | None) -> None:
+    def write(self, out: Array, chosen: Index, where: Where) -> None:
         for target, k in zip(out.T, chosen.tolist(), strict=True):
-            first, *others = (v if rows is None else v[rows] for v in self.columns[k])
+            first, *others = (vector[where] for vector in self.columns[k])
             target[:] = first
             for vector in others:
                 target *= vector
@@ -155,12 +179,17 @@ class Stored:
     def inner(self, weights: Array) -> Array:
         return (self.values.T @ weights.T).T
 
-    def take(self, chosen: Index, rows: Index | None) -> Sparse:
-        columns = self.values[:, chosen]
-        return columns if rows is None else columns[rows]
+    @cached_property
+    def _by_row(self) -> Sparse:
+        return self.values.tocsr()
 
-    def write(self, out: Array, chosen: Index, rows: Index | None) -> None:
-        self.take(chosen, rows).toarray(out=out)
+    def take(self, chosen: Index, where: Where) -> Sparse:
+        if length(where) == self.values.shape[0]:
+            return self.values[:, chosen]
+        return self._by_row[where][:, chosen].tocsc()
+
+    def write(self, out: Array, chosen: Index, where: Where) -> None:
+        self.take(chosen, where).toarray(out=out)
 
 
 def _row_products(left: Sparse, right: Sparse) -> Sparse:

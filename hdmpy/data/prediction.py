@@ -20,11 +20,13 @@ from hdmpy.formula.absorbed import Absorbed
 from hdmpy.formula.coding import Coding
 from hdmpy.formula.expressions import Code
 from hdmpy.formula.terms import Term, label
-from hdmpy.linalg.sample import Sample
-from hdmpy.linalg.score_variance import independent
+from hdmpy.linalg.source import Reader
 from hdmpy.messages import listing
+from hdmpy.rows.local import LocalRows
+from hdmpy.tolerances import UNSEPARATED
 
-TRIAL_ROWS = 40
+TRIAL_ROWS = 40  # On these, a factor is evaluated again to see whether it depends on the others.
+SAME = 1e-9  # Values that differ by less than this share are the same.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,7 @@ class Predictor:
 
     def _on(self, factors: Factors, columns: Columns) -> Array:
         for factor, fitted in self.memory.unrepeatable.items():
-            if not np.allclose(_digest(_values(factors, factor)), fitted, 1e-9):
+            if not np.allclose(_digest(_values(factors, factor)), fitted, SAME):
                 raise ValueError(
                     f"A row's {factor} depends on the other rows, so it would mean something else "
                     "on new data. Add it to both data sets as a column."
@@ -69,9 +71,10 @@ class Predictor:
         place = {name: k for k, name in enumerate(columns.names)}
         if absent := [name for name in self.labels if name not in place]:
             raise ValueError(f"The new data does not give the columns {listing(absent)}.")
-        ids = np.array([place[name] for name in self.labels], dtype=np.intp)
-        sample = Sample(columns, np.ones(factors.nobs), independent(factors.nobs))
-        predicted = sample.combine(ids, self.coef)
+        slopes = np.zeros(len(columns.names))
+        slopes[[place[name] for name in self.labels]] = self.coef
+        rows = LocalRows(factors.nobs, len(self.labels))
+        predicted = Reader(columns).combine(slopes)
         for effect, levels, coefficients in self.effects:
             found, codes = grouping(factors, effect.term)
             known = levels.index.get_indexer(found.index)
@@ -80,8 +83,8 @@ class Predictor:
                 raise ValueError(
                     f"{label(effect.term)} has levels that the model has not seen: {unseen}."
                 )
-            predicted += fixed_effect(effect, factors, known[codes]).fitted(coefficients)
-        return predicted
+            predicted += fixed_effect(effect, factors, rows, known[codes]).fitted(coefficients)
+        return rows.collect(predicted)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +98,7 @@ class Probability:
         probability = scipy.special.expit(self.log_odds(data))
         for certainty in reversed(self.certainties):
             side = certainty(data).to_numpy()
-            probability = probability.where(np.abs(side) < 1e-6, np.heaviside(side, 0))
+            probability = probability.where(np.abs(side) < UNSEPARATED, np.heaviside(side, 0))
         return probability
 
 
@@ -115,7 +118,7 @@ def remember(factors: Factors, terms: Iterable[Term]) -> Memory:
             found = _values(trial, factor)
         except ValueError:
             found = np.empty(0)
-        tolerance = 1e-9 * np.abs(values).max(initial=0)
+        tolerance = SAME * np.abs(values).max(initial=0)
         if found.shape != values[some].shape or (np.abs(found - values[some]) > tolerance).any():
             memory.unrepeatable[factor] = _digest(values)
     return memory

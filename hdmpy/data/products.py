@@ -19,11 +19,15 @@ from hdmpy.data.overlaps import Endogeneity
 from hdmpy.formula.coding import Block, Coding, blocks_of, codings_of
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term, Terms, key, label, written
-from hdmpy.linalg.candidates import ABSORBED
 from hdmpy.linalg.fixed_effects import FixedEffect
-from hdmpy.linalg.projection import Span
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.row_order import RowOrder
 from hdmpy.linalg.sample import Sample
-from hdmpy.linalg.score_variance import independent
+from hdmpy.linalg.score_variance import ScoreVariance
+from hdmpy.linalg.source import Reader
+from hdmpy.rows.column import ONES
+from hdmpy.rows.interface import Rows
+from hdmpy.tolerances import ABSORBED
 
 CONSTANT: Block = frozenset()
 LEAST_SLACK = 1e-5  # Below this, what is left of a product would be rounding.
@@ -46,9 +50,9 @@ class Coded:
     parents: dict[Term, list[Term]]
 
 
-def code_terms(roles: Roles, factors: Factors, effects: Sequence[FixedEffect]) -> Coded:
+def code_terms(roles: Roles, factors: Factors, rows: Rows, effects: Sequence[FixedEffect]) -> Coded:
     _check_ratios(roles, factors)
-    coder = _Coder(roles, factors, effects)
+    coder = _Coder(roles, factors, rows, effects)
     targets = roles.treatments | roles.endogenous
     for term in sorted((roles.kept | targets).values(), key=len):
         coder.add(term, coder.target_blocks(term) if key(term) in targets else coder.blocks(term))
@@ -102,8 +106,11 @@ def product_slack(targets: list[Term], factors: Factors) -> float:
 class _Coder:
     """Hands out blocks to terms, one after another."""
 
-    def __init__(self, roles: Roles, factors: Factors, effects: Sequence[FixedEffect]) -> None:
-        self._roles, self._factors, self._effects = roles, factors, effects
+    def __init__(
+        self, roles: Roles, factors: Factors, rows: Rows, effects: Sequence[FixedEffect]
+    ) -> None:
+        self._roles, self._factors = roles, factors
+        self._rows, self._effects = rows, effects
         self.codings: dict[Term, list[Coding]] = {}
         self._blocks: dict[Term, list[Block]] = {}
         has_constant = roles.intercept or any(effect.has_intercept for effect in effects)
@@ -122,7 +129,7 @@ class _Coder:
                 f"The contrast in {label(term)} needs the intercept. Leave out the contrast, or -1."
             )
         if self._effects:
-            lower = [b for b in lower if not self._is_spanned(self._fixed, self._coded(term, [b]))]
+            lower = [b for b in lower if not self._is_spanned(self._coded(term, [b]), self._fixed)]
         return [*lower, whole]
 
     def target_blocks(self, term: Term) -> list[Block]:
@@ -147,33 +154,43 @@ class _Coder:
         terms = {k: term for k, term in terms.items() if frozenset(term) not in self._taken}
         if not terms:
             return {}
-        sample, added = self._sample(self.codings), {}
-        span = sample.widen(self._fixed, np.arange(len(sample.source.is_sparse)))
+        spanning, added = self._projection(self.codings), {}
         for k, term in terms.items():
             blocks = self.blocks(term)
-            if not self._is_spanned(span, self._coded(term, blocks)):
+            if not self._is_spanned(self._coded(term, blocks), by=spanning):
                 self.add(term, blocks)
                 added[k] = term
         return added
 
-    def _sample(self, codings: dict[Term, list[Coding]]) -> Sample:
-        """The constant, if the model has one, and these terms, without weights."""
-        groups: list[list[Term]] = [[()] if self._roles.intercept else [], list(codings)]
-        columns, nobs = Columns(groups, self._factors), self._factors.nobs
+    def _columns(self, groups: list[list[Term]], codings: dict[Term, list[Coding]]) -> Columns:
+        columns = Columns(groups, self._factors)
         columns.evaluate(groups, codings)
-        intercept = np.arange(len(groups[0]))
-        return Sample(columns, np.ones(nobs), independent(nobs), self._effects, intercept)
+        return columns
+
+    def _projection(self, codings: dict[Term, list[Coding]]) -> Projection:
+        """The projection on the fixed effects, the intercept and these terms, without weights."""
+        constant: list[Term] = [()] if self._roles.intercept else []
+        columns = self._columns([constant, list(codings)], codings)
+        sample = Sample(
+            rows=self._rows,
+            source=columns,
+            score_variance=ScoreVariance.independent(self._rows),
+            order=RowOrder(self._rows, columns, ONES),
+            effects=self._effects,
+            intercept=np.arange(len(constant)),
+        )
+        return sample.controlling(np.arange(sample.width))
 
     @cached_property
-    def _fixed(self) -> Span:
-        return self._sample({}).absorbed
+    def _fixed(self) -> Projection:
+        return self._projection({})
 
-    def _is_spanned(self, span: Span, codings: dict[Term, list[Coding]]) -> bool:
+    def _is_spanned(self, codings: dict[Term, list[Coding]], by: Projection) -> bool:
         """One random blend of the columns stands for all of them."""
-        sample = self._sample(codings)
-        count = len(sample.source.is_sparse)
-        blend = sample.combine(np.arange(count), np.random.default_rng(0).uniform(1, 2, count))
-        return not span.sweep(blend[:, None], ABSORBED).any()
+        columns = self._columns([list(codings)], codings)
+        mix = np.random.default_rng(0).uniform(1, 2, (len(columns.names), 1))
+        blend = by.purge(Reader(columns).combine(mix), 1)
+        return bool(blend.norms[0] <= ABSORBED * blend.spreads[0])
 
     def width(self, term: Term) -> int:
         def count(factor: str, reduced: bool) -> int:

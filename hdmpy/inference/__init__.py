@@ -1,1 +1,1 @@
-"""Final regressions, their covariances, and tests. Everything here works on arrays."""
+"""Regressions, their influence functions and covariances, and tests."""

@@ -6,12 +6,15 @@ from itertools import pairwise
 import numpy as np
 import scipy
 
-from hdmpy.arrays import Array, Index, reciprocal, squares
+from hdmpy.arrays import Array, Index, reciprocal
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import hotelling
 from hdmpy.inference.regression import regress
 from hdmpy.inference.sup_score import ConfidenceSet
-from hdmpy.linalg.projection import Span
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.variables import Variables
+
+REAL = 1e-9  # A root whose imaginary part is less than this share of it is real.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,23 +39,29 @@ class AndersonRubin:
 
     @classmethod
     def of(
-        cls, controls: Span, whole: Span, instruments: Index, both: Array, covariance: Covariance
+        cls,
+        controls: Projection,
+        first_stage: Projection,
+        instruments: Index,
+        both: Variables,
+        covariance: Covariance,
     ) -> "AndersonRubin | None":
-        """From the columns y and d. There is no test if the clusters are too few."""
+        """From the variables y and d. There is no test if the clusters are too few."""
         covariance = replace(covariance, fits_persistence=False)  # V must be a polynomial.
-        lengths = np.sqrt(squares(controls.residual(both)))
-        y, d = (both * reciprocal(lengths)).T
+        lengths = controls.residual(both).norms()
+        scaled = both * reciprocal(lengths)
+        y, d = scaled[0], scaled[1]
         of_y, of_d, of_sum = (
-            regress(values, whole, covariance, tested=instruments, shown=instruments)
+            regress(values, first_stage, covariance, tested=instruments, shown=instruments)
             for values in (y, d, y + d)
         )
         variances = np.array([of_y.cov, of_y.cov + of_d.cov - of_sum.cov, of_d.cov])
-        count, nobs = len(instruments), len(both)
+        count, nobs = len(instruments), covariance.nobs
         factor, degrees = 1.0, float(of_y.df_resid) if covariance.small_sample else np.inf
         if special := of_y.precision.degrees:
             factor, degrees = hotelling(special.of(np.eye(count)), count)
         elif covariance.kind == "nonrobust" and not covariance.small_sample:
-            variances *= nobs / (nobs - whole.rank) / covariance.absorption(nobs)
+            variances *= nobs / first_stage.df_resid / covariance.absorption
         if np.isnan(variances).any() or np.isnan(factor) or 0 < covariance.clusters <= count:
             return None
         scale = reciprocal(np.sqrt(np.abs(variances[0] + variances[2]).diagonal()))
@@ -78,7 +87,7 @@ class AndersonRubin:
             np.block([[zero, one], [-constant, -linear]]),
             np.block([[one, zero], [zero, quadratic]]),
         )
-        roots = roots[np.isfinite(roots) & (np.abs(roots.imag) <= 1e-9 * np.abs(roots))].real
+        roots = roots[np.isfinite(roots) & (np.abs(roots.imag) <= REAL * np.abs(roots))].real
         intervals: list[tuple[float, float]] = []
         for low, high in pairwise([-np.inf, *np.unique(roots), np.inf]):
             b = np.tan((np.arctan(low) + np.arctan(high)) / 2)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hdmpy.arrays import Array, Index, reciprocal
+from hdmpy.tolerances import RESIDUE_OF_SIZE
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class ScoreCovariances:
     """The covariances Ω of the clusters' CR2 scores, if the errors were independent.
 
     Attributes
@@ -25,7 +26,7 @@ class Moments:
     def degrees(self, restrictions: Array) -> float:
         """Pustejovsky and Tipton's (2018) η, which for one restriction is Bell and McCaffrey's."""
         values, vectors = np.linalg.eigh(restrictions @ self.own.sum(axis=0) @ restrictions.T)
-        if values.min() <= 1e-14 * values.max():
+        if values.min() <= RESIDUE_OF_SIZE / 10 * values.max():
             return float("nan")
         rotation = restrictions.T @ vectors / np.sqrt(values)
         own, loads = rotation.T @ self.own @ rotation, self.loads @ rotation
@@ -50,11 +51,11 @@ class Degrees:
 
     Attributes
     ----------
-    moments : if known, for the coefficients at `places`.
+    covariances : if known, for the coefficients at `places`.
     """
 
     each: Array
-    moments: Moments | None = None
+    covariances: ScoreCovariances | None = None
     places: Index | None = None
 
     def among(self, places: Index, count: int, default: float) -> "Degrees":
@@ -67,11 +68,11 @@ class Degrees:
         """The degrees of freedom of the covariance of some linear restrictions."""
         involved = np.abs(restrictions).sum(axis=0) > 0
         places = np.arange(len(self.each)) if self.places is None else self.places
-        if self.moments is None or involved.sum() > involved[places].sum():
+        if self.covariances is None or involved.sum() > involved[places].sum():
             return float(self.each[involved].min())
-        scale = np.sqrt(np.einsum("gss->s", self.moments.own))
+        scale = np.sqrt(np.einsum("gss->s", self.covariances.own))
         chosen = restrictions[:, places]
-        return self.moments.degrees(chosen * reciprocal(np.abs(chosen) @ scale)[:, None])
+        return self.covariances.degrees(chosen * reciprocal(np.abs(chosen) @ scale)[:, None])
 
 
 def hotelling(degrees: float, count: int) -> tuple[float, float]:

@@ -4,64 +4,80 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, reciprocal, squares
-from hdmpy.inference.degrees import Degrees, Moments
+from hdmpy.arrays import Array, reciprocal, squares
+from hdmpy.inference.degrees import Degrees, ScoreCovariances
 from hdmpy.inference.hat_blocks import HatBlocks
-from hdmpy.linalg.projection import Span
-from hdmpy.linalg.score_variance import Part
+from hdmpy.linalg.hat import Hat
+from hdmpy.linalg.projection import Projection
+from hdmpy.rows.column import Column, look_up, stack
+from hdmpy.rows.groups import Groups
+from hdmpy.rows.interface import Rows
+from hdmpy.rows.sums import together
 
 FEW = 50  # Below this many effective clusters the default is CR2.
 LEADING = 300  # Clusters whose covariances with each other count in the degrees of freedom.
 HIDDEN = 0.01  # A cluster is lone if it hides this share of an estimate's variance.
+SUSPECT = 0.1  # Only a cluster with this share of an estimate's squared weights can be lone.
+DOMINANT = 0.9  # Without leverages, a cluster shows as lone only with this share.
+DONOR = 1e-9  # A cluster with less than this share of the largest contrast has none.
 
 
-def cluster_sums(groups: Index, values: Array) -> Array:
-    return Part(groups=groups).summer(np.ones(len(groups))) @ values
+def cluster_shares(rows: Rows, groups: Groups, weights: Column) -> Array:
+    """Clusters × estimates: each cluster's share of an estimate's squared weights."""
+    sums = groups.sum(rows, weights * weights)
+    return sums * reciprocal(sums.sum(axis=0))
 
 
-def effective_clusters(groups: Index, weights: Array) -> Array:
-    """(Σγ)²/Σγ² for each estimate, where γ adds up a cluster's squared weights."""
-    gamma = cluster_sums(groups, weights**2)
-    gamma = gamma * reciprocal(gamma.sum(axis=0))
-    return reciprocal(squares(gamma))
+def effective_clusters(shares: Array) -> Array:
+    """The number of equal clusters that would be as concentrated, for each estimate."""
+    return reciprocal(squares(shares))
 
 
-def bias_reduced(blocks: HatBlocks, residual: Array, weights: Array) -> tuple[Array, Degrees]:
-    """CR2's residuals, and Bell and McCaffrey's (2002) degrees of freedom for some estimates."""
-    root, groups = blocks.root, blocks.groups
-    weights = weights * root[:, None]
-    adjusted, hidden = blocks.power(np.column_stack([residual / root, weights]), -0.5)
-    visible, count = weights - hidden[:, 1:], weights.shape[1]
-    own = np.empty((groups.max() + 1, count, count))
-    for k in range(count):
-        own[:, k] = cluster_sums(groups, visible * visible[:, [k]])
+def bias_reduced(
+    blocks: HatBlocks, residual: Column, weights: Column, count: int
+) -> tuple[Column, Degrees]:
+    """CR2's residuals, and Bell and McCaffrey's (2002) degrees of freedom for `count` estimates."""
+    sqrt_weights, groups = blocks.sqrt_weights, blocks.groups
+    weights = weights * sqrt_weights[:, None]
+    adjusted, hidden = blocks.power(stack(residual / sqrt_weights, weights), 1 + count, -0.5)
+    if not count:
+        return adjusted[:, 0] * sqrt_weights, Degrees(np.empty(0))
+
+    visible = weights - hidden[:, 1:]
+    products = [groups.sums(visible * visible[:, [k]]) for k in range(count)]
+    own = np.stack(blocks.rows.sum(together, *products), axis=1)
     variances = np.einsum("gss->gs", own)
-    importance = (variances * reciprocal(variances.sum(axis=0))).max(axis=1, initial=0)
+    importance = (variances * reciprocal(variances.sum(axis=0))).max(axis=1)
     leading = np.sort((-importance).argsort(kind="stable")[:LEADING])
-    moments = Moments(own, blocks.loads(adjusted[:, 1:], leading), blocks.core)
-    each = np.array([moments.degrees(row[None]) for row in np.eye(count)])
-    return adjusted[:, 0] * root, Degrees(each, moments)
+    covariances = ScoreCovariances(own, blocks.loads(adjusted[:, 1:], leading), blocks.core)
+    each = np.array([covariances.degrees(row[None]) for row in np.eye(count)])
+    return adjusted[:, 0] * sqrt_weights, Degrees(each, covariances)
 
 
-def jackknifed(blocks: HatBlocks, residual: Array) -> Array:
+def jackknifed(blocks: HatBlocks, residual: Column) -> Column:
     """CR3's residuals: those of fits that leave each cluster out, times √((G − 1)/G)."""
-    return blocks.power(residual[:, None], -1)[0][:, 0] * np.sqrt(1 - 1 / (blocks.groups.max() + 1))
+    left_out, _ = blocks.power(residual[:, None], 1, -1)
+    return left_out[:, 0] * np.sqrt(1 - 1 / blocks.groups.count)
 
 
-def hidden_weights(span: Span, groups: Index, weights: Array) -> Array:
-    """The part of each estimate's weights whose errors no residual can show.
+def hidden_weights(
+    hat: Hat, groups: Groups, weights: Column, shares: Array
+) -> tuple[Column, Array]:
+    """The part of each estimate's weights whose errors no residual can show, and who holds it.
 
     It is not zero where one cluster alone identifies the estimate, as a single treated state does.
+    The second result says, for clusters × estimates, which clusters are so lone.
     """
-    gamma = cluster_sums(groups, weights**2)
-    shares = gamma * reciprocal(gamma.sum(axis=0))
-    if not (shares > 0.1).any():
-        return np.zeros(weights.shape)
-    blocks = HatBlocks(span, groups)
-    if not blocks.is_feasible:  # Without leverages, only a cluster with nearly all weight shows.
-        return weights * (shares > 0.9)[groups]
-    hidden = blocks.power(weights, 1)[1]
-    return hidden * (cluster_sums(groups, hidden**2) > HIDDEN * gamma.sum(axis=0))[groups]
+    hidden, is_lone = weights, np.zeros(shares.shape, dtype=bool)
+    if (shares > SUSPECT).any():
+        blocks = HatBlocks(hat, groups)
+        is_lone = shares > DOMINANT
+        if blocks.is_feasible:
+            _, hidden = blocks.power(weights, shares.shape[1], 1)
+            sums = groups.sums(hidden * hidden), groups.sums(weights * weights)
+            of_hidden, of_all = hat.rows.sum(together, *sums)
+            is_lone = of_hidden > HIDDEN * of_all.sum(axis=0)
+    return hidden * look_up(is_lone, groups.codes), is_lone
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,29 +88,32 @@ class Borrowed:
     degrees: float
 
 
-def borrowed(kept: Span, groups: Index, hidden: Array, scaled: Array) -> Borrowed | None:
-    """The variance of a lone cluster's share of one estimate, from the other clusters.
+def borrowed(
+    unpenalised: Projection, groups: Groups, hidden: Column, is_lone: Array, residual: Column
+) -> Borrowed | None:
+    """The variance of the lone clusters' share of one estimate, from the other clusters.
 
     The fixed effects and kept terms carry its contrast, such as after less before, over to the
     clusters that it is compared with (Conley and Taber, 2011). Their variances are fitted as one
     part that falls with a cluster's size and one that does not (Ferman and Pinto, 2019).
     """
-    is_lone = np.bincount(groups, hidden**2) > 0
-    contrast = (hidden - kept.residual(hidden)) * ~is_lone[groups]
-    mass = np.bincount(groups, kept.root**2)
+    rows, sqrt_weights = unpenalised.rows, unpenalised.sqrt_weights
+    carried = hidden - unpenalised.purge(hidden[:, None], 1).values[:, 0]
+    contrast = carried * look_up(~is_lone, groups.codes)
 
-    def parts(weights: Array) -> Array:
-        return np.column_stack(
-            [np.bincount(groups, weights**2), np.bincount(groups, np.abs(weights) * kept.root) ** 2]
-        )
+    def parts(weights: Column) -> Array:
+        sums = groups.sum(rows, stack(weights * weights, abs(weights) * sqrt_weights))
+        return np.column_stack([sums[:, 0], sums[:, 1] ** 2])
 
-    # Period effects spread a share of the contrast like the cluster's own; chance spreads less.
-    share = mass[is_lone].sum() / mass.sum()
-    if squares(contrast) < 0.5 * share * (1 - share) * squares(hidden):
-        return None
     known, wanted = parts(contrast), parts(hidden).sum(axis=0)
-    donors = known[:, 0] > 1e-9 * known[:, 0].max()
-    scores = np.bincount(groups, contrast * scaled)
+    total_weight, scores = groups.sum(
+        rows, stack(sqrt_weights * sqrt_weights, contrast * residual)
+    ).T
+    # Period effects spread a share of the contrast like the cluster's own; chance spreads less.
+    share = total_weight[is_lone].sum() / total_weight.sum()
+    if known[:, 0].sum() < 0.5 * share * (1 - share) * wanted[0]:
+        return None
+    donors = known[:, 0] > DONOR * known[:, 0].max()
     if donors.sum() < 2 or not scores[donors].any():
         return None
     multiples, variances = _variance_model(known[donors] / wanted, scores[donors] ** 2)

@@ -7,34 +7,38 @@ kernel sum down. Its mean and variance under an AR(1) give a factor and degrees 
 import numpy as np
 from scipy.linalg import toeplitz
 
-from hdmpy.arrays import Array
-from hdmpy.linalg.score_variance import Errors
+from hdmpy.linalg.score_variance import ScoreVariance
+from hdmpy.rows.column import Column
+from hdmpy.tolerances import SINGULAR
 
 FEW_DEGREES = 50  # With more than this, the large-sample errors stand.
-MOST_PERIODS = 500
-MOST_PERSISTENCE = 0.9
+MOST_PERIODS = 500  # The correction's work grows with their cube, and it is slight by then.
+MOST_PERSISTENCE = 0.9  # Nearer to one, the periods' scores would show nothing of their variance.
 
 
-def correction(errors: Errors, persistence: float = 0.0) -> tuple[float, float]:
+def correction(score_variance: ScoreVariance, persistence: float = 0.0) -> tuple[float, float]:
     """What the variance is multiplied by, and Satterthwaite's degrees of freedom."""
-    count = errors.periods
-    kernel = np.eye(count) + errors.parts[-1].kernel.toarray()
+    count = score_variance.periods
+    kernel = np.eye(count) + score_variance.parts[-1].kernel.toarray()
     scores = toeplitz(persistence ** np.arange(count))
     centred = scores - scores.mean(axis=0) - scores.mean(axis=1)[:, None] + scores.mean()
     form = kernel @ centred
     mean = form.trace()
-    if mean < 1e-9 * count:
+    if mean < SINGULAR * count:
         raise ValueError(f"The lags span all {count} periods. Choose a smaller bandwidth=.")
     return float(scores.sum() / mean), float(mean**2 / (form * form.T).sum())
 
 
-def persistence(errors: Errors, scores: Array) -> float:
+def persistence(score_variance: ScoreVariance, scores: Column) -> float:
     """The autocorrelation of the periods' summed scores, erring on the high side.
 
     Few periods bias it down by about (1 + 3ρ)/T. One standard error allows for its noise.
     """
-    sums = errors.parts[0].summer(scores) @ np.ones(len(scores))
-    if not (errors.parts[-1].kernel.nnz and sums.any()):  # Without lags, the user assumes none.
+    assert score_variance.lags
+    sums = score_variance.lags.cells.sum(score_variance.rows, scores)
+    if not (
+        score_variance.parts[-1].kernel.nnz and sums.any()
+    ):  # Without lags, the user assumes none.
         return 0.0
     found = sums[1:] @ sums[:-1] / (sums @ sums)
     allowance = (1 + 3 * found) / len(sums) + np.sqrt((1 - found**2) / len(sums))

@@ -5,18 +5,22 @@ Pustejovsky and Tipton (2018). Either way it is I + F K F′, where F has few co
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, blocks, reciprocal
-from hdmpy.linalg.projection import Span
-from hdmpy.linalg.score_variance import is_nested
+from hdmpy.arrays import BATCH, Array, Index, reciprocal, slices
+from hdmpy.linalg.hat import BlockHat, Hat
+from hdmpy.rows.column import ONES, Column, derive
+from hdmpy.rows.groups import Groups
+from hdmpy.rows.sums import Scattered, extremes, occurring
+from hdmpy.tolerances import SINGULAR
 
-SINGULAR = 1e-9  # Eigenvalues of a block below this are zero.
 MOST_WORK = 2e11  # Multiplications, or about half a minute.
 MOST_WEIGHTED_LEVELS = 500  # Nested levels that are carried along when weights vary within them.
-BATCH = 2**22  # Numbers of F that are held at a time.
+EQUAL_WEIGHTS = 1e-12  # Weights that differ by less are the same.
+NO_DIRECTION = 1e-14  # A Gram matrix's eigenvalue below this share of its largest is rounding.
 
 
 class HatBlocks:
@@ -24,97 +28,180 @@ class HatBlocks:
 
     Attributes
     ----------
-    root : what turns the span's weighted rows into those of the blocks: √w, or else ones.
+    sqrt_weights : what turns the weighted rows into those of the blocks: √w, or else ones.
     is_feasible : false if there are too many fixed effects that are not nested in the clusters.
     """
 
-    def __init__(self, span: Span, groups: Index, root: Array | None = None) -> None:
-        self._span, self.groups, self._sizes = span, groups, np.bincount(groups)
-        self._is_weighted = root is not None and bool(np.ptp(root) > 1e-12)
-        absorber, self._with_major = span.absorber, True
-        if absorber and absorber.major and is_nested(absorber.major.codes, groups):
-            # Nested effects only add directions in which weights and residuals are both zero.
-            varies = root is not None and not is_nested(absorber.major.codes, root)
-            if varies and absorber.major.shape[0] > MOST_WEIGHTED_LEVELS:
-                self._is_weighted = False
-            self._with_major = varies and self._is_weighted
-        self.root = root if root is not None and self._is_weighted else np.ones(len(groups))
-        self._width = span.rank - (absorber.major_rank if absorber and not self._with_major else 0)
-        width = self._width * (1 + self._is_weighted)
-        work = (self._sizes * np.minimum(self._sizes, width)).sum() * float(width)
-        self.is_feasible = span.exact_leverage and work + len(groups) * width * 100 <= MOST_WORK
+    def __init__(self, hat: Hat, groups: Groups, sqrt_weights: Column = ONES) -> None:
+        self._hat, self.groups, self.rows = hat, groups, hat.rows
+        is_weighted = sqrt_weights is not ONES
+        if is_weighted:
+            lightest, heaviest = extremes(hat.rows, sqrt_weights)
+            is_weighted = heaviest - lightest > EQUAL_WEIGHTS
 
-    @cached_property
-    def _all_rows(self) -> Array:
-        rows = self._span.orthonormal(slice(None), self._with_major)
-        return np.ascontiguousarray(rows)
+        # Nested effects only add directions in which weights and residuals are both zero.
+        with_major, width = True, hat.rank
+        major = hat.absorber.major if hat.absorber else None
+        if hat.absorber and major and major.groups.is_constant(hat.rows, groups.codes):
+            with_major = is_weighted and not major.groups.is_constant(hat.rows, sqrt_weights)
+            if with_major and major.groups.count > MOST_WEIGHTED_LEVELS:
+                with_major = is_weighted = False
+            if not with_major:
+                width -= hat.absorber.major_rank
 
-    @cached_property
-    def _order(self) -> Index:
-        """The rows, cluster by cluster. Small codes sort in linear time."""
-        return self.groups.astype(np.min_scalar_type(len(self._sizes))).argsort(kind="stable")
-
-    def _basis(self, rows: Index) -> Array:
-        if len(self.groups) * self._width <= BATCH:
-            return self._all_rows.take(rows, axis=0)
-        return self._span.orthonormal(rows, self._with_major)
+        self.sqrt_weights = sqrt_weights if is_weighted else ONES
+        self._shape = _Shape(width, with_major, is_weighted)
+        columns = 2 * width if is_weighted else width
+        work = (groups.sizes * np.minimum(groups.sizes, columns)).sum() * float(columns)
+        self.is_feasible = hat.has_leverages and work + 100 * hat.rows.count * columns <= MOST_WORK
 
     @cached_property
     def core(self) -> Array:
         """K."""
-        identity = np.eye(self._width)
-        if not self._is_weighted:
+        identity = np.eye(self._shape.width)
+        if not self._shape.is_weighted:
             return -identity
-        gram = np.zeros((self._width, self._width))
-        for part in blocks(len(self.groups), self._width, BATCH):
-            weighted = self._basis(np.arange(part.start, part.stop)) * self.root[part, None]
-            gram += weighted.T @ weighted
+        gram = self.rows.sum(_weighted_gram, self._hat.on_block, self._shape, self.sqrt_weights)
         return np.block([[gram, -identity], [-identity, 0 * identity]])
 
-    def _batches(self, clusters: Index) -> Iterator[tuple[Index, Index, Array]]:
-        """Clusters of equal size, their rows as clusters × size, and F on those rows."""
-        order, starts = self._order, self._sizes.cumsum() - self._sizes
-        for size in np.unique(self._sizes[clusters]).tolist():
-            alike = clusters[self._sizes[clusters] == size]
-            for part in blocks(len(alike), size * max(self._width, 1), BATCH):
-                rows = order[starts[alike[part], None] + np.arange(size)]
-                sides = self._basis(rows.ravel()).reshape(*rows.shape, self._width)
-                if self._is_weighted:
-                    root = self.root[rows][:, :, None]
-                    sides = np.concatenate([sides / root, sides * root], axis=2)
-                yield alike[part], rows, sides
+    @cached_property
+    def _clusters(self) -> Column:
+        hat, codes = self._hat.on_block, self.groups.codes
+        return derive(_Clusters, hat, self._shape, codes, self.groups.count, self.sqrt_weights)
 
-    def power(self, values: Array, exponent: float) -> tuple[Array, Array]:
-        """Each block's pseudo-power times the values, and their part in the block's null space."""
+    def power(self, values: Column, count: int, exponent: float) -> tuple[Column, Column]:
+        """Each block's pseudo-power times `count` columns, and their part in its null space."""
+        both = derive(_Clusters.power, self._clusters, self.core, values, exponent)
+        both = self.rows.grouped(self.groups.codes).store(both)
+        return both[:, :count], both[:, count:]
+
+    def loads(self, values: Column, clusters: Index) -> Array:
+        """F′v within some sorted clusters, as clusters × columns of F × columns of v."""
+        loads = self.rows.sum(_Clusters.loads, self._clusters, values, clusters)
+        return loads.reshape(len(clusters), len(self.core), -1)
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """Which basis F is made from, and whether it holds that basis twice, for weights."""
+
+    width: int
+    with_major: bool
+    is_weighted: bool
+
+
+def _weighted_gram(hat: BlockHat, shape: _Shape, sqrt_weights: Array) -> Array:
+    gram = np.zeros((shape.width, shape.width))
+    for some in slices(len(sqrt_weights), shape.width, BATCH):
+        basis = hat.orthonormal(np.arange(some.start, some.stop), shape.with_major)
+        weighted = basis * sqrt_weights[some, None]
+        gram += weighted.T @ weighted
+    return gram
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Clusters of equal size.
+
+    Attributes
+    ----------
+    rows : clusters × size.
+    columns, mix : F is their product, clusters × size × width. No mix stands for the identity.
+    """
+
+    clusters: Index
+    rows: Index
+    columns: Array
+    mix: Array | None
+
+    def loads(self, values: Array) -> Array:
+        """F′v."""
+        loads = self.columns.mT @ values
+        return loads if self.mix is None else self.mix.T @ loads
+
+    def spectrum(self, core: Array | None) -> tuple[Array, Array, Array]:
+        """The eigenvectors, as a product, and eigenvalues of I + F K F′. No core stands for −I.
+
+        Some whose value is one are left out.
+        """
+        size = self.rows.shape[1]
+        if size <= self.columns.shape[2]:
+            sides = self.columns if self.mix is None else self.columns @ self.mix
+            values, vectors = np.linalg.eigh((-sides if core is None else sides @ core) @ sides.mT)
+            return vectors, np.eye(size), 1 + values
+
+        gram = self.columns.mT @ self.columns
+        sizes, turn = np.linalg.eigh(gram if self.mix is None else self.mix.T @ gram @ self.mix)
+        lengths = np.sqrt(np.where(sizes > NO_DIRECTION * sizes[:, -1:], sizes, 0))[:, None, :]
+        to_basis = turn * reciprocal(lengths)
+        if self.mix is not None:
+            to_basis = self.mix @ to_basis
+        if core is None:
+            return self.columns, to_basis, 1 - sizes
+        values, vectors = np.linalg.eigh((turn * lengths).mT @ core @ (turn * lengths))
+        return self.columns, to_basis @ vectors, 1 + values
+
+
+class _Clusters:
+    """The whole clusters in one block of rows."""
+
+    def __init__(
+        self, hat: BlockHat, shape: _Shape, codes: Index, count: int, sqrt_weights: Array
+    ) -> None:
+        self._hat, self._shape, self._sqrt_weights = hat, shape, sqrt_weights
+        places, codes = occurring(codes, count)
+        self._numbers = np.r_[places]
+        self._sizes = np.bincount(codes, minlength=len(self._numbers))
+        # Small codes sort in linear time.
+        self._order = codes.astype(np.min_scalar_type(len(self._sizes))).argsort(kind="stable")
+
+    def _batches(self, clusters: Index) -> Iterator[_Batch]:
+        """The basis is read for many clusters at once, and then cut by their size."""
+        starts, shape = self._sizes.cumsum() - self._sizes, self._shape
+        clusters = clusters[self._sizes[clusters].argsort(kind="stable")]
+        reads = self._sizes[clusters].cumsum() * shape.width // BATCH
+        for some in np.split(clusters, np.flatnonzero(np.diff(reads)) + 1):
+            alike = np.split(some, np.flatnonzero(np.diff(self._sizes[some])) + 1)
+            by_size = [
+                self._order[starts[own, None] + np.arange(self._sizes[own[0]])] for own in alike
+            ]
+            rows = np.concatenate([own.ravel() for own in by_size])
+            columns, mix = self._hat.spanning(rows, shape.with_major)
+            if shape.is_weighted:
+                basis, sqrt_weights = (
+                    columns if mix is None else columns @ mix,
+                    self._sqrt_weights[rows, None],
+                )
+                columns, mix = np.hstack([basis / sqrt_weights, basis * sqrt_weights]), None
+            first = 0
+            for own, own_rows in zip(alike, by_size, strict=True):
+                sides = columns[first : first + own_rows.size].reshape(
+                    *own_rows.shape, columns.shape[1]
+                )
+                yield _Batch(self._numbers[own], own_rows, sides, mix)
+                first += own_rows.size
+
+    def power(self, core: Array, values: Array, exponent: float) -> Array:
+        """The powered values, beside their part in the null space."""
+        values = np.ascontiguousarray(values)
         powered, hidden = values.copy(), np.zeros(values.shape)
-        for _, rows, sides in self._batches(np.arange(len(self._sizes))):
-            vectors, eigenvalues = self._spectrum(sides)
+        for batch in self._batches(np.flatnonzero(self._sizes)):
+            sides, turn, eigenvalues = batch.spectrum(core if self._shape.is_weighted else None)
             is_null = eigenvalues < SINGULAR
             gain = np.where(is_null, 0, np.where(is_null, 1, eigenvalues) ** exponent) - 1
-            own = values.take(rows, axis=0)
-            loads = vectors.mT @ own
-            powered[rows] = own + vectors @ (gain[:, :, None] * loads)
+            own = values.take(batch.rows, axis=0)
+            loads = turn.mT @ (sides.mT @ own)
+            powered[batch.rows] = own + sides @ (turn @ (gain[:, :, None] * loads))
             if is_null.any():
-                hidden[rows] = vectors @ (is_null[:, :, None] * loads)
-        return powered, hidden
+                hidden[batch.rows] = sides @ (turn @ (is_null[:, :, None] * loads))
+        return np.hstack([powered, hidden])
 
-    def _spectrum(self, sides: Array) -> tuple[Array, Array]:
-        """The eigenvectors and eigenvalues of I + F K F′, leaving out some whose value is one."""
-        if sides.shape[1] <= sides.shape[2]:
-            pulled = sides @ self.core if self._is_weighted else -sides
-            values, vectors = np.linalg.eigh(pulled @ sides.mT)
-            return vectors, 1 + values
-        sizes, turn = np.linalg.eigh(sides.mT @ sides)
-        lengths = np.sqrt(np.where(sizes > 1e-14 * sizes[:, -1:], sizes, 0))[:, None, :]
-        basis = sides @ (turn * reciprocal(lengths))
-        if not self._is_weighted:
-            return basis, 1 - sizes
-        values, vectors = np.linalg.eigh((turn * lengths).mT @ self.core @ (turn * lengths))
-        return basis @ vectors, 1 + values
-
-    def loads(self, values: Array, clusters: Index) -> Array:
-        """F′v within some sorted clusters, as clusters × columns of F × columns of v."""
-        loads = np.empty((len(clusters), len(self.core), values.shape[1]))
-        for some, rows, sides in self._batches(clusters):
-            loads[clusters.searchsorted(some)] = sides.mT @ values.take(rows, axis=0)
-        return loads
+    def loads(self, values: Array, wanted: Index) -> Scattered:
+        """F′v, flattened, for those of the wanted clusters that are here."""
+        here = np.flatnonzero(np.isin(self._numbers, wanted) & (self._sizes > 0))
+        columns = 2 * self._shape.width if self._shape.is_weighted else self._shape.width
+        numbers, loads = self._numbers[here], np.empty((len(here), columns, values.shape[1]))
+        for batch in self._batches(here) if len(here) else ():
+            loads[numbers.searchsorted(batch.clusters)] = batch.loads(values[batch.rows])
+        flat = loads.reshape(len(here), columns * values.shape[1])
+        return Scattered(wanted.searchsorted(numbers), flat, len(wanted))

@@ -5,15 +5,19 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, without
+from hdmpy.arrays import NOTHING, Array, reciprocal, squares, without
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import hotelling
-from hdmpy.inference.regression import COLLINEAR, Regression, regress
+from hdmpy.inference.regression import Regression, regress
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
-from hdmpy.linalg.projection import Span
+from hdmpy.linalg.projection import Projection, least_squares
+from hdmpy.linalg.variables import Variables
+from hdmpy.tolerances import COLLINEAR
 
 MOST_TESTED = 50  # Instruments for which few clusters set the degrees of freedom.
 WEAK = 10  # The first-stage F below which Staiger and Stock (1997) call instruments weak.
+LEAST_MOVE = 10 * COLLINEAR  # The share of an endogenous variable that instruments must move.
+DEPENDENT = 1e-10  # A coefficient with less than this share of its variance its own has none.
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,17 @@ class FirstStage:
     partial_rsquared: float
 
 
-def is_identified(controls: Span, endogenous: Array, fitted: Array) -> bool:
+def is_identified(controls: Projection, endogenous: Variables, fitted: Variables) -> bool:
     """Whether the instruments move each endogenous variable in a direction of its own."""
-    moved = controls.residual(fitted) * reciprocal(np.sqrt(squares(controls.residual(endogenous))))
-    return bool(np.linalg.svd(moved, compute_uv=False).min() > 10 * COLLINEAR * controls.slack)
+    moved = controls.residual(fitted) * reciprocal(controls.residual(endogenous).norms())
+    if len(moved) == 1:
+        return bool(moved.norms()[0] > LEAST_MOVE * controls.slack)
+    # Singular values from their Gram matrix would have only half the digits.
+    basis = Projection.of(moved.products).extended(moved, np.arange(len(moved)), 0).basis
+    if len(basis) < len(moved):
+        return False
+    least = np.linalg.svd(basis.cross(moved), compute_uv=False).min()
+    return bool(least > LEAST_MOVE * controls.slack)
 
 
 def _whitener(cov: Array) -> Array | None:
@@ -48,71 +59,86 @@ def _whitener(cov: Array) -> Array | None:
     if np.isnan(cov).any():
         return None
     scale = np.sqrt(reciprocal(cov.diagonal().clip(0)))
-    independent, factor = independent_cholesky(cov * scale * scale[:, None], 1e-10)
+    independent, factor = independent_cholesky(cov * scale * scale[:, None], DEPENDENT)
     return invert_lower(factor) * scale if len(independent) == len(cov) else None
 
 
 def first_stages(
-    controls: Span, whole: Span, endogenous: Array, covariance: Covariance
+    controls: Projection, whole: Projection, endogenous: Variables, covariance: Covariance
 ) -> list[FirstStage]:
-    """F is the instruments' Wald statistic over their number, under the model's errors.
+    """Each endogenous variable on the `whole` of the controls and the instruments.
 
-    The conditional F (Sanderson and Windmeijer, 2016) tests what the instruments explain of one
+    F is the instruments' Wald statistic over their number, under the model's errors. The
+    conditional F (Sanderson and Windmeijer, 2016) tests what the instruments explain of one
     endogenous variable beyond their fit of the others.
     """
     kind = "HC1" if covariance.kind == "HC0" else covariance.kind
     covariance = replace(covariance, kind=kind, small_sample=True)
-    excluded = ~np.isin(whole.ids, controls.ids)
-    tested = whole.ids[excluded] if excluded.sum() <= MOST_TESTED else NOTHING
+    is_instrument = ~np.isin(whole.ids, controls.ids)
+    tested = whole.ids[is_instrument] if is_instrument.sum() <= MOST_TESTED else NOTHING
     if not len(tested) and covariance.adapts:  # So many have no degrees of freedom of their own.
         covariance = replace(covariance, kind="CR1" if covariance.clusters else kind, adapts=False)
     count = whole.rank - controls.rank
 
     def wald(regression: Regression) -> float:
-        whitener = _whitener(regression.cov[np.ix_(excluded, excluded)])
-        return np.nan if whitener is None else float(squares(whitener @ regression.coef[excluded]))
+        whitener = _whitener(regression.cov[np.ix_(is_instrument, is_instrument)])
+        if whitener is None:
+            return np.nan
+        return float(squares(whitener @ regression.coef[is_instrument]))
 
     purged = controls.residual(endogenous)
     moved = purged - whole.residual(endogenous)
+    shares = moved.squares() / purged.squares()
     stages = []
-    for k, column in enumerate(endogenous.T):
-        regression = regress(column, whole, covariance, tested=tested)
-        f = conditional = wald(regression) / count
-        others = np.arange(endogenous.shape[1]) != k
-        if others.any():
-            scale = np.sqrt(squares(moved[:, others]))
-            slopes = np.linalg.lstsq(moved[:, others] / scale, purged[:, k])[0] / scale
-            left = regress(
-                column - endogenous[:, others] @ slopes, whole, covariance, tested=tested
-            )
-            conditional = wald(left) / (count - others.sum()) if count > others.sum() else 0
+    for k, share in enumerate(shares.tolist()):
+        regression = regress(endogenous[k], whole, covariance, tested=tested)
+        f = conditional_f = wald(regression) / count
+        others = np.delete(np.arange(len(endogenous)), k)
+        if len(others) >= count:
+            conditional_f = 0
+        elif len(others):
+            own = endogenous[k] - endogenous[others] @ least_squares(moved[others], purged[k])
+            conditional_f = wald(regress(own, whole, covariance, tested=tested))
+            conditional_f /= count - len(others)
+
         factor, df_denom = 1.0, float(regression.df_resid)
         if (degrees := regression.precision.degrees) and len(tested):
             factor, df_denom = hotelling(degrees.of(np.eye(len(tested))), count)
-        test = Test(f, float(scipy.special.fdtrc(count, df_denom, factor * f)), count)
-        share = float(squares(moved[:, k]) / squares(purged[:, k]))
-        classical = share / (1 - share) * (len(column) - whole.rank) / count
-        stages.append(FirstStage(regression, test, df_denom, float(conditional), classical, share))
+        stage = FirstStage(
+            regression=regression,
+            f=Test(f, float(scipy.special.fdtrc(count, df_denom, factor * f)), count),
+            df_denom=df_denom,
+            conditional_f=float(conditional_f),
+            classical_f=share / (1 - share) * whole.df_resid / count,
+            partial_rsquared=share,
+        )
+        stages.append(stage)
     return stages
 
 
 def overidentification(
-    controls: Span, whole: Span, endogenous: Array, residual: Array, covariance: Covariance
+    controls: Projection,
+    whole: Projection,
+    endogenous: Variables,
+    residual: Variables,
+    covariance: Covariance,
 ) -> Test | None:
     """Hansen's J, which under homoskedastic errors is Sargan's statistic.
 
     It is the least distance, over effects, between the reduced form and the first stage.
     """
-    instruments: Index = without(whole.ids, controls.ids)
-    spare = len(instruments) - endogenous.shape[1]
+    instruments = without(whole.ids, controls.ids)
+    spare = len(instruments) - len(endogenous)
     if spare < 1:
         return None
-    scaled = residual * np.sqrt(covariance.absorption(len(residual)))
-    whitener = _whitener(covariance.errors.covariance(*whole.influence(instruments), scaled))
+    terms = covariance.score_variance.covariance_terms(
+        whole.weights(instruments), [residual.vector]
+    )
+    whitener = _whitener(covariance.absorption * np.sum(terms, axis=0))
     if whitener is None:
         return None
-    slopes = whole.fit(np.column_stack([residual, endogenous]))[0][whole.positions(instruments)]
-    reduced = whitener @ slopes
+    slopes, _ = whole.fit(Variables.side_by_side([residual, endogenous]))
+    reduced = whitener @ slopes[whole.positions(instruments)]
     basis = np.linalg.qr(reduced[:, 1:])[0]
     statistic = float(squares(reduced[:, 0] - basis @ (reduced[:, 0] @ basis)))
     return Test(statistic, float(scipy.special.chdtrc(spare, statistic)), spare)

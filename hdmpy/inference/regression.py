@@ -4,13 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array, Index, dots, without
+from hdmpy.arrays import NOTHING, Array, Index, without
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import Degrees
-from hdmpy.inference.sandwich import Influence, Precision, sandwich
-from hdmpy.linalg.projection import Span
+from hdmpy.inference.influence import Influence
+from hdmpy.inference.sandwich import Ingredients, Precision, sandwich
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.variables import Variables
+from hdmpy.rows.column import ONES, Column
+from hdmpy.tolerances import COLLINEAR
 
-COLLINEAR = 1e-6  # A target needs this share of its spread left: single precision leaves less.
+PARTNER = 1e-5  # A column takes part in a dependence if it has this share of the largest role.
 
 
 class Collinear(ValueError):
@@ -25,32 +29,29 @@ class Saturated(ValueError):
     """There are no more rows than coefficients."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Regression:
     """Coefficients on the columns `ids`, of which any targets come last.
 
     Attributes
     ----------
-    residual : multiplied, like all rows, by the square roots of the weights.
-    effects : the coefficients of each absorbed factor.
-    weights, scaled : the targets' errors are Σᵢ weightsᵢ × the errors that `scaled` estimates.
-    tested : the places of the coefficients that `weights` and `precision` are about.
+    residual : a vector, weighted as all rows are.
+    tested : the places of the coefficients that `influence` and `precision` are about.
     """
 
+    regressors: Projection
     ids: Index
     coef: Array
     cov: Array
-    residual: Array
-    effects: list[Array]
+    residual: Column
     df_resid: int
-    weights: Array
-    scaled: Array
     tested: Index
+    influence: Influence
     precision: Precision
 
     @property
     def targets(self) -> slice:
-        return slice(len(self.ids) - self.weights.shape[1], None)
+        return slice(len(self.ids) - len(self.tested), None)
 
     @property
     def degrees(self) -> Degrees | None:
@@ -59,91 +60,115 @@ class Regression:
         return own.among(self.tested, len(self.ids), self.df_resid) if own else None
 
 
-def with_targets(controls: Span, targets: Array, ids: Index) -> Span:
-    """The span with the targets last, each of which must add to it."""
-    span = controls.extended(targets, ids, COLLINEAR * controls.slack)
-    lost = without(ids, span.ids)
+def with_targets(controls: Projection, targets: Variables, ids: Index) -> Projection:
+    """The projection with the targets last, each of which must add to it."""
+    wider = controls.extended(targets, ids, COLLINEAR * controls.slack)
+    lost = without(ids, wider.ids)
     if len(lost):
-        column = targets[:, ids.tolist().index(lost[0])]
-        place = span.positions(span.ids)
-        # Standardised by their own sampling noise, the partners' coefficients dwarf the others.
-        columns, mix = span.influence(span.ids)
-        noise = np.sqrt(dots(mix, (columns.T @ columns) @ mix))
-        size = np.abs(span.fit(column)[0][place]) / noise
-        raise Collinear(int(lost[0]), span.ids[size > 1e-5 * size.max(initial=0)])
-    if np.array_equal(span.ids[len(controls.ids) :], ids):
-        return span
+        raise Collinear(int(lost[0]), _partners(wider, targets[ids.tolist().index(lost[0])]))
+    if np.array_equal(wider.ids[len(controls.ids) :], ids):
+        return wider
     for k in range(len(ids)):  # Nearly collinear targets were reordered.
-        controls = controls.extended(targets[:, [k]], ids[[k]], 0)
+        controls = controls.extended(targets[k], ids[[k]], 0)
     return controls
 
 
-def first_stage_fit(controls: Span, endogenous: Array, instruments: Array) -> Array:
-    """The endogenous columns' least-squares fit on the controls and a few dense instruments."""
-    span = controls.extended(instruments, -1 - np.arange(instruments.shape[1]))
-    return endogenous - span.residual(endogenous)
+def _partners(projection: Projection, target: Variables) -> Index:
+    """The columns that make up a dependent target.
+
+    Standardised by their own sampling noise, their coefficients dwarf the others.
+    """
+    weights = projection.weights(projection.ids)
+    gram = projection.rows.sum(_gram, weights.columns)
+    noise = np.sqrt(np.einsum("ij,ij->j", weights.mix, gram @ weights.mix))
+    size = np.abs(projection.fit(target)[0][:, 0]) / noise
+    return projection.ids[size > PARTNER * size.max(initial=0)]
+
+
+def _gram(columns: Array) -> Array:
+    return columns.T @ columns
+
+
+def first_stage_fit(
+    controls: Projection, endogenous: Variables, instruments: Variables
+) -> Variables:
+    """The endogenous variables' least-squares fit on the controls and a few instruments."""
+    first_stage = controls.extended(instruments, -1 - np.arange(len(instruments)))
+    return endogenous - first_stage.residual(endogenous)
 
 
 def regress(
-    outcome: Array,
-    controls: Span,
+    outcome: Variables,
+    controls: Projection,
     covariance: Covariance,
-    targets: Array | None = None,
+    *,
+    targets: Variables | None = None,
     ids: Index = NOTHING,
-    fitted: Array | None = None,
+    fitted: Variables | None = None,
     tested: Index | None = None,
     shown: Index | None = None,
 ) -> Regression:
-    """Regress on controls and targets; given the targets' first-stage fit, this is 2SLS.
+    """Regress on controls and targets. Given the targets' first-stage fit, this is 2SLS.
 
     Inference is about the targets, or else the `tested` columns. Only the `shown` ones are
     reported, by default all.
     """
-    nobs = len(outcome)
-    if controls.rank + len(ids) >= nobs:
+    if len(ids) >= controls.df_resid:
         raise Saturated(
             f"The final regression has {controls.rank + len(ids):,} coefficients and only "
-            f"{nobs:,} rows, so nothing is left to estimate the errors. Keep fewer terms."
+            f"{controls.rows.count:,} rows, so nothing is left to estimate the errors. Keep fewer "
+            "terms."
         )
-    span = controls
+    regressors = controls
     if targets is not None:
-        span = with_targets(controls, targets if fitted is None else fitted, ids)
-    coef, residual = span.fit(outcome)
+        regressors = with_targets(controls, targets if fitted is None else fitted, ids)
+    coef, residual = regressors.fit(outcome)
     if targets is not None and fitted is not None:
-        residual -= (targets - fitted) @ coef[len(coef) - len(ids) :]
-    tested = ids if tested is None else tested
-    return summarise(span, coef, residual, residual, covariance, tested, shown, span.root)
-
-
-def summarise(
-    span: Span,
-    coef: Array,
-    residual: Array,
-    standardised: Array,
-    covariance: Covariance,
-    tested: Index,
-    shown: Index | None = None,
-    root: Array | None = None,
-) -> Regression:
-    """A fit with its covariance. `standardised` are the residuals on the span's own scale."""
-    shown = span.ids if shown is None else shown
-    place = {column: k for k, column in enumerate(shown.tolist())}
-    places = np.array([place[column] for column in tested.tolist()], dtype=np.intp)
-    influence = Influence(*span.influence(shown), places)
-    found = sandwich(span, influence, standardised, covariance, root)
-    return Regression(
-        ids=shown,
-        coef=coef[span.positions(shown)],
-        cov=found.cov,
-        residual=residual,
-        effects=effects_of(span, coef),
-        df_resid=covariance.degrees(span.rank, len(residual)),
-        weights=influence.weights,
-        scaled=found.scaled,
-        tested=places,
-        precision=found.precision,
+        residual = residual - (targets - fitted) @ coef[len(coef) - len(ids) :]
+    return with_covariance(
+        regressors,
+        coef[:, 0],
+        covariance,
+        residual=residual.vector,
+        rss=float(residual.squares()[0]),
+        tested=ids if tested is None else tested,
+        shown=shown,
+        sqrt_weights=controls.sqrt_weights,
     )
 
 
-def effects_of(span: Span, coef: Array) -> list[Array]:
-    return span.absorber.levels(coef) if span.absorber and span.absorber.effects else []
+def with_covariance(
+    regressors: Projection,
+    coef: Array,
+    covariance: Covariance,
+    *,
+    residual: Column,
+    rss: float,
+    tested: Index,
+    shown: Index | None = None,
+    sqrt_weights: Column = ONES,
+) -> Regression:
+    """A fit with its covariance. The other arguments are as in `Ingredients` and `regress`."""
+    shown = regressors.ids if shown is None else shown
+    place = {column: k for k, column in enumerate(shown.tolist())}
+    places = np.array([place[column] for column in tested.tolist()], dtype=np.intp)
+    ingredients = Ingredients(
+        hat=regressors.hat,
+        weights=regressors.weights(shown),
+        tested=places,
+        residual=residual,
+        rss=rss,
+        sqrt_weights=sqrt_weights,
+    )
+    found = sandwich(ingredients, covariance)
+    return Regression(
+        regressors=regressors,
+        ids=shown,
+        coef=coef[regressors.positions(shown)],
+        cov=found.cov,
+        residual=residual,
+        df_resid=covariance.df_resid(regressors.rank),
+        tested=places,
+        influence=found.influence,
+        precision=found.precision,
+    )

@@ -5,20 +5,24 @@ from functools import cached_property
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.arrays import Array, Index
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.few_clusters import (
     FEW,
     bias_reduced,
     borrowed,
+    cluster_shares,
     effective_clusters,
     hidden_weights,
     jackknifed,
 )
 from hdmpy.inference.few_periods import correction, persistence
 from hdmpy.inference.hat_blocks import HatBlocks
-from hdmpy.linalg.projection import Span
+from hdmpy.inference.influence import Influence
+from hdmpy.linalg.hat import Hat
+from hdmpy.rows.column import ONES, Column, Factored, stack
+from hdmpy.rows.groups import Groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,89 +49,121 @@ class Precision:
 
 @dataclass(frozen=True, eq=False)
 class Sandwich:
-    """A covariance, and the rescaled residuals whose plain sandwich gives it."""
+    """The coefficients' covariance, and the influence functions of the tested ones."""
 
     cov: Array
-    scaled: Array
+    influence: Influence
     precision: Precision
 
 
-@dataclass(frozen=True, eq=False)
-class Influence:
-    """Coefficients as sums over rows: their weights are ``columns @ mix``.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Ingredients:
+    """Coefficients that are weighted sums of an outcome, with the residuals of their regression.
 
     Attributes
     ----------
-    tested : the places of those that inference is about.
-    extra : further scores that add to theirs, rows × tested.
+    weights : rows × coefficients.
+    tested : the places of the coefficients that inference is about.
+    residual, rss : the weighted residuals, and their sum of squares.
+    sqrt_weights : √w if the rows are weighted by choice, and not by their precision.
+    extra : rows × tested: further scores that add to theirs.
     """
 
-    columns: Array | Sparse
-    mix: Array
+    hat: Hat
+    weights: Factored
     tested: Index
-    extra: Array | None = None
+    residual: Column
+    rss: float
+    sqrt_weights: Column = ONES
+    extra: Column | None = None
 
     @cached_property
-    def weights(self) -> Array:
-        """Rows × tested."""
-        return self.columns @ self.mix[:, self.tested]
+    def tested_weights(self) -> Column:
+        return self.weights.columns @ self.weights.mix[:, self.tested]
 
 
-def sandwich(
-    span: Span, influence: Influence, residual: Array, covariance: Covariance, root: Array | None
-) -> Sandwich:
-    """`root` holds √w if the rows are weighted by choice, and not by their precision."""
-    if not covariance.errors.clusters:
-        scaled = [covariance.scale(residual, span)]
-        found = _assembled(influence, scaled, covariance, Precision(covariance.kind))
-        return (
-            _for_few_periods(found, influence, covariance) if covariance.period_degrees else found
-        )
-
-    clusterings, weights = covariance.errors.clusters, influence.weights
-    counts = np.array([effective_clusters(groups, weights) for groups in clusterings])
-    scaled, precision = _by_cluster(span, weights, residual, covariance, root, counts.min(axis=0))
-
-    # A lone cluster is sought in the clustering that has fewest effective ones.
-    fewest = int(counts.min(axis=1, initial=np.inf).argmin())
-    hidden = hidden_weights(span, clusterings[fewest], weights)
-    lone = np.abs(hidden).sum(axis=0) > 0
-    found = _assembled(influence, scaled, covariance, replace(precision, lone=lone))
-    if lone.any() and covariance.adapts:
-        own = scaled[min(fewest, len(scaled) - 1)]
-        return _with_borrowed(found, influence.tested, hidden, clusterings[fewest], own, covariance)
-    if precision.kind == "CR3":
-        _blank(found.cov, influence.tested[lone])
+def sandwich(parts: Ingredients, covariance: Covariance) -> Sandwich:
+    if covariance.score_variance.clusters:
+        return _clustered(parts, covariance)
+    residual = covariance.rescaled(parts.residual, parts.rss, parts.hat)
+    found = _assembled(parts, [residual], covariance, Precision(covariance.kind))
+    if covariance.period_degrees:
+        return _for_few_periods(found, parts.tested, covariance)
     return found
 
 
-def _for_few_periods(found: Sandwich, influence: Influence, covariance: Covariance) -> Sandwich:
-    errors, scale, each = covariance.errors, np.ones(len(found.cov)), []
-    for place, weights in zip(influence.tested, influence.weights.T, strict=True):
-        rho = persistence(errors, weights * found.scaled) if covariance.fits_persistence else 0
-        factor, degrees = correction(errors, rho)
+def _assembled(
+    parts: Ingredients, residuals: list[Column], covariance: Covariance, precision: Precision
+) -> Sandwich:
+    """Add up the score variance's terms, each with its own residuals or all with the same."""
+    score_variance, count = covariance.score_variance, len(parts.tested)
+    influence = Influence(count, parts.tested_weights, residuals[0][:, None], parts.extra)
+    if parts.extra is None:
+        terms = score_variance.covariance_terms(parts.weights, residuals)
+    else:
+        terms = []
+        for k, part in enumerate(score_variance.parts):
+            own = replace(influence, residuals=residuals[min(k, len(residuals) - 1)][:, None])
+            scores = Factored(own.scores, np.eye(count))
+            terms.append(part.weight * part.covariance(score_variance.rows, scores, ONES))
+    cov = np.sum(terms, axis=0)
+    variances = cov.diagonal()[parts.tested] if count else cov.diagonal()
+    if len(terms) > 1 and (variances < 0).any():
+        cov, precision = cov - terms[-1], replace(precision, repaired=True)
+    return Sandwich((cov + cov.T) / 2, influence, precision)
+
+
+def _for_few_periods(found: Sandwich, tested: Index, covariance: Covariance) -> Sandwich:
+    score_variance, scores = covariance.score_variance, found.influence.scores
+    scale, each = np.ones(len(found.cov)), []
+    for k, place in enumerate(tested):
+        rho = persistence(score_variance, scores[:, k]) if covariance.fits_persistence else 0
+        factor, degrees = correction(score_variance, rho)
         scale[place] = np.sqrt(factor / covariance.period_factor)
         each.append(degrees)
     precision = replace(found.precision, degrees=Degrees(np.array(each)))
-    return Sandwich(found.cov * scale * scale[:, None], found.scaled, precision)
+    return Sandwich(found.cov * scale * scale[:, None], found.influence, precision)
+
+
+def _clustered(parts: Ingredients, covariance: Covariance) -> Sandwich:
+    rows, clusterings = parts.hat.rows, covariance.score_variance.clusters
+    # Several passes follow, and most need only these.
+    stored = rows.store(stack(parts.residual, parts.tested_weights))
+    parts, weights = replace(parts, residual=stored[:, 0]), stored[:, 1:]
+    if np.array_equal(parts.tested, np.arange(parts.weights.mix.shape[1])):
+        parts = replace(parts, weights=Factored(weights, np.eye(len(parts.tested))))
+
+    shares = [cluster_shares(rows, groups, weights) for groups in clusterings]
+    effective = np.array([effective_clusters(own) for own in shares])
+    residuals, precision = _by_cluster(parts, weights, covariance, effective.min(axis=0))
+
+    # A lone cluster is sought in the clustering that has fewest effective ones.
+    fewest = int(effective.min(axis=1, initial=np.inf).argmin())
+    hidden, is_lone = hidden_weights(parts.hat, clusterings[fewest], weights, shares[fewest])
+    has_lone = np.count_nonzero(is_lone, axis=0) > 0
+    found = _assembled(parts, residuals, covariance, replace(precision, lone=has_lone))
+    if has_lone.any() and covariance.adapts:
+        lone = _LoneClusters(clusterings[fewest], hidden, is_lone)
+        residual = residuals[min(fewest, len(residuals) - 1)]
+        return _with_borrowed(found, parts.tested, lone, residual, covariance)
+    if precision.kind == "CR3":
+        _blank(found.cov, parts.tested[has_lone])
+    return found
 
 
 def _by_cluster(
-    span: Span,
-    weights: Array,
-    residual: Array,
-    covariance: Covariance,
-    root: Array | None,
-    effective: Array,
-) -> tuple[list[Array], Precision]:
-    """The residuals for each part of a clustered variance, or one set for all parts."""
+    parts: Ingredients, weights: Column, covariance: Covariance, effective: Array
+) -> tuple[list[Column], Precision]:
+    """The residuals for each term of a clustered variance, or one set for all terms."""
+    residual, rank = parts.residual, parts.hat.rank
     kind = "CR2" if covariance.adapts and (effective < FEW).any() else covariance.kind
     if kind not in ("CR2", "CR3"):
-        return [covariance.scale(residual, span)], Precision(kind, effective=effective)
+        return [residual * np.sqrt(covariance.factor(rank))], Precision(kind, effective=effective)
 
-    convention = root if kind == "CR2" else None
-    parts = [HatBlocks(span, np.asarray(p.groups), convention) for p in covariance.errors.parts]
-    if not all(blocks.is_feasible for blocks in parts):
+    sqrt_weights = parts.sqrt_weights if kind == "CR2" else ONES
+    groupings = [part.groups for part in covariance.score_variance.parts if part.groups]
+    all_blocks = [HatBlocks(parts.hat, groups, sqrt_weights) for groups in groupings]
+    if not all(blocks.is_feasible for blocks in all_blocks):
         if not covariance.adapts:
             raise ValueError(
                 f"{kind} needs each cluster's leverages, and there are too many fixed effects that "
@@ -135,52 +171,39 @@ def _by_cluster(
             )
         # The effective number of clusters can still set the degrees of freedom.
         degrees = Degrees(np.maximum(effective - 1, 1))
-        scaled = replace(covariance, kind="CR1").scale(residual, span)
-        return [scaled], Precision("CR1", degrees, effective)
+        rescaled = residual * np.sqrt(covariance.inflation(rank))
+        return [rescaled], Precision("CR1", degrees, effective)
     if kind == "CR3":
-        return [jackknifed(blocks, residual) for blocks in parts], Precision(kind, None, effective)
+        residuals = [jackknifed(blocks, residual) for blocks in all_blocks]
+        return residuals, Precision(kind, effective=effective)
 
-    reduced = [bias_reduced(blocks, residual, weights) for blocks in parts]
+    reduced = [bias_reduced(blocks, residual, weights, len(parts.tested)) for blocks in all_blocks]
     degrees = reduced[0][1]
     if len(reduced) > 1:
         degrees = Degrees(np.minimum(degrees.each, reduced[1][1].each))
-    return [scaled for scaled, _ in reduced], Precision(kind, degrees, effective)
+    return [own for own, _ in reduced], Precision(kind, degrees, effective)
 
 
-def _assembled(
-    influence: Influence, scaled: list[Array], covariance: Covariance, precision: Precision
-) -> Sandwich:
-    """Add up the error structure's parts, each with its own residuals or all with the same."""
-    errors, terms = covariance.errors, []
-    for k, part in enumerate(errors.parts):
-        residual = errors.pooled(scaled[min(k, len(scaled) - 1)])
-        if influence.extra is None:
-            term = part.covariance(influence.columns, influence.mix, residual)
-        else:
-            scores = influence.weights * residual[:, None] + influence.extra
-            term = part.covariance(scores, np.eye(scores.shape[1]), np.ones(len(scores)))
-        terms.append(part.weight * term)
-    cov = np.sum(terms, axis=0)
-    checked = influence.tested if len(influence.tested) else slice(None)
-    if len(terms) > 1 and (cov.diagonal()[checked] < 0).any():
-        cov, precision = cov - terms[-1], replace(precision, repaired=True)
-    return Sandwich((cov + cov.T) / 2, scaled[0], precision)
+@dataclass(frozen=True, eq=False)
+class _LoneClusters:
+    """A clustering, with what `hidden_weights` found in it."""
+
+    groups: Groups
+    hidden: Column
+    is_lone: Array
 
 
 def _with_borrowed(
-    found: Sandwich,
-    tested: Index,
-    hidden: Array,
-    groups: Index,
-    scaled: Array,
-    covariance: Covariance,
+    found: Sandwich, tested: Index, lone: _LoneClusters, residual: Column, covariance: Covariance
 ) -> Sandwich:
     """Add what lone clusters hide. An estimate with nothing to borrow from gets no variance."""
     cov, known = found.cov.copy(), found.precision.degrees
     each = known.each.copy() if known else np.full(len(tested), covariance.clusters - 1.0)
-    scores, unknown = np.zeros((groups.max() + 1, len(tested))), []
-    for k in np.flatnonzero(hidden.any(axis=0)):
-        loan = borrowed(covariance.kept, groups, hidden[:, k], scaled)
+    scores, unknown = np.zeros(lone.is_lone.shape), []
+    for k in np.flatnonzero(lone.is_lone.any(axis=0)):
+        loan = borrowed(
+            covariance.unpenalised, lone.groups, lone.hidden[:, k], lone.is_lone[:, k], residual
+        )
         if loan is None:
             unknown.append(tested[k])
             continue
@@ -190,7 +213,7 @@ def _with_borrowed(
     cov[np.ix_(tested, tested)] += scores.T @ scores
     _blank(cov, np.array(unknown, dtype=np.intp))
     precision = replace(found.precision, degrees=Degrees(each), borrowed=bool(scores.any()))
-    return Sandwich(cov, found.scaled, precision)
+    return Sandwich(cov, found.influence, precision)
 
 
 def _blank(cov: Array, places: Index) -> None:

@@ -6,9 +6,12 @@ from itertools import combinations_with_replacement
 import numpy as np
 import scipy
 
-from hdmpy.arrays import Array, reciprocal, squares
+from hdmpy.arrays import Array, reciprocal
 from hdmpy.linalg.candidates import Candidates
-from hdmpy.linalg.score_variance import Errors
+from hdmpy.linalg.score_variance import ScoreVariance
+from hdmpy.linalg.variables import Variables
+
+NO_VARIANCE = 1e-16  # A score with less than this share of a typical one's variance has none.
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,10 @@ class SupScore:
 
     Attributes
     ----------
-    moments, variances : of y and each d, which are first scaled to unit length by `scale`.
+    xty, variances : of y and each d, which are first scaled to unit length by `scale`.
     """
 
-    moments: Array
+    xty: Array
     variances: Array
     scale: Array
     count: int
@@ -64,15 +67,21 @@ class SupScore:
 
     @classmethod
     def of(
-        cls, instruments: Candidates, responses: Array, errors: Errors, inflation: float, c: float
+        cls,
+        instruments: Candidates,
+        responses: Variables,
+        score_variance: ScoreVariance,
+        inflation: float,
+        c: float,
     ) -> "SupScore":
-        """From instruments with the controls projected out, and the columns y, d."""
-        responses = instruments.span.residual(responses)
-        scale = reciprocal(np.sqrt(squares(responses)))
+        """From instruments with the controls projected out, and the variables y, d."""
+        responses = instruments.unpenalised.residual(responses)
+        scale = reciprocal(responses.norms())
         responses = responses * scale
         first, second = np.array(list(combinations_with_replacement(range(len(scale)), 2))).T
         # Var(a + b) = Var a + Var b + 2 Cov(a, b) gives covariances from variances alone.
-        sums = errors.terms(instruments, responses[:, first] + responses[:, second])
+        pairs = responses[first] + responses[second]
+        sums = score_variance.terms(instruments, pairs.values, pairs.squares())
         own = sums[:, :, first == second] / 4
         terms = np.empty((*sums.shape[:2], len(scale), len(scale)))
         terms[:, :, first, second] = (sums - own[:, :, first] - own[:, :, second]) / 2
@@ -81,22 +90,22 @@ class SupScore:
         if len(terms) > 1:
             indefinite = np.linalg.eigvalsh(variances)[:, 0] < 0
             variances[indefinite] -= terms[-1, indefinite]
-        live = np.einsum("jkk->j", variances) > 1e-16 / len(responses)
-        moments = instruments.inner(responses)
-        return cls(moments[live], inflation * variances[live], scale, len(live), c)
+        live = np.einsum("jkk->j", variances) > NO_VARIANCE / score_variance.rows.count
+        xty = instruments.xty(responses)
+        return cls(xty[live], inflation * variances[live], scale, len(live), c)
 
     def test(self, effects: Array, alpha: float) -> SupScoreTest:
         """Test that the endogenous variables have these effects; Bonferroni gives the p-value."""
         weights = np.append(1, -effects) * reciprocal(self.scale)
         noise = np.sqrt((self.variances @ weights @ weights).clip(0))
-        statistic = float(np.abs(self.moments @ weights * reciprocal(noise)).max(initial=0))
+        statistic = float(np.abs(self.xty @ weights * reciprocal(noise)).max(initial=0))
         pvalue = min(1.0, 2 * self.count * float(scipy.special.ndtr(-statistic / self.c)))
         return SupScoreTest(statistic, critical_value(self.c, alpha, self.count), pvalue)
 
     def confidence_set(self, alpha: float) -> ConfidenceSet:
         """The effects of one endogenous variable that no instrument rejects."""
         bound = critical_value(self.c, alpha, self.count) ** 2
-        form = self.moments[:, :, None] * self.moments[:, None, :] - bound * self.variances
+        form = self.xty[:, :, None] * self.xty[:, None, :] - bound * self.variances
         # An instrument accepts b when a b² − 2 h b + k ≤ 0.
         a, h, k = form[:, 1, 1], form[:, 0, 1], form[:, 0, 0]
         real = h**2 > a * k

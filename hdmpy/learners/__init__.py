@@ -1,1 +1,1 @@
-"""How much to penalise: the plug-in rule, grids, criteria and cross-validation."""
+"""Learners of conditional means, their penalties and folds, and the cross-fitting loop."""

@@ -1,13 +1,15 @@
-"""Ways to hold rows out."""
+"""Ways to hold rows out. Random folds are dealt from a sort of all rows."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, blocks, reciprocal, squares
+from hdmpy.arrays import Index
 from hdmpy.linalg.sample import Sample
-from hdmpy.linalg.score_variance import Errors, ranked
 from hdmpy.messages import check_count, check_flags
+from hdmpy.rows.column import Column, look_up
+from hdmpy.rows.groups import Groups
+from hdmpy.rows.interface import Rows
 
 
 @dataclass(frozen=True)
@@ -53,76 +55,71 @@ class Folds:
     A fold is fitted on all other rows, or on the periods within its window.
     """
 
-    labels: Index
-    period: Index | None = None
+    rows: Rows
+    labels: Column
+    count: int
+    period: Column | None = None
     windows: tuple[tuple[int, int], ...] = ()
 
-    def __len__(self) -> int:
-        return int(self.labels.max()) + 1
+    @classmethod
+    def of(cls, rows: Rows, labels: Index) -> "Folds":
+        count = int(labels.max()) + 1
+        return cls(rows, rows.attach(labels.astype(np.min_scalar_type(-count))), count)
 
-    def test(self, fold: int) -> Index:
-        return np.flatnonzero(self.labels == fold)
+    def test(self, fold: int) -> Rows:
+        return self.rows.where(self.labels.equals(fold))
 
-    def train(self, fold: int) -> Index:
+    def train(self, fold: int) -> Rows:
         if self.period is None:
-            return np.flatnonzero(self.labels != fold)
+            return self.rows.where(~self.labels.equals(fold))
         first, last = self.windows[fold]
-        return np.flatnonzero((self.period >= first) & (self.period <= last))
+        return self.rows.where(~((self.period < first) | (self.period > last)))
+
+
+def ranked_units(sample: Sample, clusters: Groups | None) -> Groups:
+    """The clusters, or else the rows, numbered by first appearance in the sample's order."""
+    order = sample.order.among(sample.rows)
+    if clusters is None:
+        return Groups.of(sample.rows, order.argsort())
+    first = np.unique(sample.rows.collect(clusters.codes)[order], return_index=True)[1]
+    by_rank = first.argsort()
+    return Groups(look_up(by_rank.argsort(), clusters.codes), clusters.sizes[by_rank])
 
 
 def random_folds(
-    errors: Errors, order: Index, count: int, rng: np.random.Generator, strata: Array | None = None
-) -> Folds:
-    """Even folds that keep clusters whole and autocorrelated neighbours together.
+    sample: Sample, count: int, repeats: int, seed: int, strata: Column | None = None
+) -> list[Folds]:
+    """Splits into even folds that keep clusters whole and autocorrelated neighbours together.
 
     With two clusterings the coarser one is kept whole. Unclustered rows can be stratified.
     """
-    units = ranked(errors.clusters[0] if errors.clusters else np.arange(len(order)), order)
-    if errors.kind == "hac" and errors.parts[0].groups is not None:
-        units = errors.parts[0].groups
-    total = int(units.max()) + 1
-    if count > total:
-        kind = "clusters" if errors.clusters else "rows"
-        raise ValueError(f"folds={count} is more than the {total} {kind}. Use fewer folds.")
-    if errors.kind == "hac":
-        return Folds((units + rng.integers(total)) % total * count // total)
-    turn = rng.permutation(total)[units]
-    if strata is not None and not errors.clusters:
-        turn = np.lexsort((turn, strata)).argsort()
-    return Folds(turn % count)
+    rows, lags, clusters = sample.rows, sample.score_variance.lags, sample.score_variance.clusters
+    units = lags.cells if lags else ranked_units(sample, clusters[0] if clusters else None)
+    if count > units.count:
+        kind = "clusters" if clusters else "rows"
+        raise ValueError(f"folds={count} is more than the {units.count} {kind}. Use fewer folds.")
+
+    rng, unit, splits = np.random.default_rng(seed), rows.collect(units.codes), []
+    for _ in range(repeats):
+        if lags:  # Stretches of time, from a random start.
+            turn = (unit + rng.integers(units.count)) % units.count
+            splits.append(Folds.of(rows, turn * count // units.count))
+            continue
+        turn = rng.permutation(units.count)[unit]
+        if strata is not None and not clusters:
+            turn = np.lexsort((turn, rows.collect(strata))).argsort()
+        splits.append(Folds.of(rows, turn % count))
+    return splits
 
 
-def rolling_folds(period: Index, origin: int, rolling: Rolling) -> Folds:
+def rolling_folds(rows: Rows, period: Index, origin: int, rolling: Rolling) -> Folds:
     tested = np.unique(period[period >= origin + rolling.horizon])
-    ends = tested - rolling.horizon
-    starts = period.min() + (ends - origin) * rolling.fixed_window
     if len(tested) < 2 or (period <= origin).sum() < 3:
         raise ValueError("The rolling origin must leave three rows to fit and two periods to test.")
+    ends = tested - rolling.horizon
+    starts = np.full(len(ends), period.min())
+    if rolling.fixed_window:
+        starts += ends - origin
     labels = np.where(period >= tested[0], tested.searchsorted(period), -1)
-    return Folds(labels, period, tuple(zip(starts.tolist(), ends.tolist(), strict=True)))
-
-
-def canonical_order(sample: Sample, outcome: Array, ids: Index) -> Index:
-    """The rows in an order that their values set, so that random draws follow the rows.
-
-    Rows are sorted by outcome, and ties by their distance from the centre of the columns `ids`.
-    Neither depends on units, on the order of rows or columns, or on category labels.
-    """
-    order = outcome.argsort()
-    if (np.diff(outcome[order]) > 0).all():
-        return order
-    distance = sample.root.copy()
-    stored = sample.source.is_sparse[ids]
-    if stored.any():
-        values = sample.source.sparse(ids[stored], sample.rows)
-        mean = values.sum(axis=0) / sample.nobs
-        precision = reciprocal(values.power(2).sum(axis=0) - sample.nobs * mean**2)
-        distance += values.power(2) @ precision - 2 * values @ (mean * precision)
-        distance += mean**2 @ precision
-    ids = ids[~stored]
-    for part in blocks(len(ids), sample.nobs, 2**20, least=16):
-        values = sample.source.dense(ids[part], sample.rows)
-        values -= values[0].copy()  # A constant column becomes exactly zero.
-        values -= values.mean(axis=0)
-        distance += np.square(values) @ reciprocal(squares(values))
-    return np.lexsort((distance, outcome))
+    windows = tuple(zip(starts.tolist(), ends.tolist(), strict=True))
+    return Folds(rows, rows.attach(labels), len(tested), rows.attach(period), windows)

@@ -7,53 +7,67 @@ from functools import cached_property
 import numpy as np
 
 from hdmpy.arrays import Array, Index, reciprocal
-from hdmpy.learners.problem import Workspace
+from hdmpy.learners.problem import LassoProblem
+from hdmpy.learners.responses import Responses
 from hdmpy.solvers.coordinate import coordinate_descent
 from hdmpy.solvers.gram import Gram
 from hdmpy.solvers.lasso import solve_lasso, solve_sqrt_lasso
 from hdmpy.solvers.path import Path, lasso_path, warm_path
 
+NO_EIGENVALUE = 1e-13  # One below this share of the largest is rounding.
+NO_PILOT = 1e-12  # A first estimate below this share of the largest is zero.
+LEAST_VARIANCE = 1e-14  # As a share of a column's mean square, so that a constant has a loading.
+MOST_PREFETCHED = 5000  # Columns up to which a path starts from the whole Gram matrix.
+FEW_LEVELS = 5  # Up to this many, solving at each beats tracing the path.
 
-@dataclass(frozen=True, eq=False)
-class Problem:
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeastSquares:
     """One response on unit-length columns, as inner products.
 
     Attributes
     ----------
     total : y′y.
-    spread : each column's standard deviation, in the data's units.
-    mass : the sum of the weights, which average one on the whole sample.
-    share : `mass` as a share of the whole sample's; λ is scaled by it.
-    room : rows less unpenalised columns.
-    columns : returns some of the columns.
+    norms, sd : each column's length and standard deviation, in the data's units.
+    total_weight : the sum of the weights, which average one on the whole sample.
+    share : `total_weight` as a share of the whole sample's; λ is scaled by it.
+    df_resid : rows less unpenalised columns.
+    columns : returns some of the columns. It is called only if they outnumber the rows.
     """
 
     gram: Gram
-    moments: Array
+    xty: Array
     total: float
     norms: Array
-    spread: Array
-    mass: float
+    sd: Array
+    total_weight: float
     share: float
-    room: int
+    df_resid: int
     columns: Callable[[Index], Array]
 
     @classmethod
-    def of(cls, work: Workspace, response: Array, free: Index, nobs: int) -> "Problem":
-        """`free` candidates go unpenalised, without changing the others' spread."""
-        sample, matrix = work.sample, work.matrix
-        mass = float(sample.root @ sample.root)
-        spread = matrix.norms / np.sqrt(mass)
+    def of(
+        cls, problem: LassoProblem, response: Responses, free: Index, nobs: int
+    ) -> "LeastSquares":
+        """`free` candidates go unpenalised, without changing the others' standard deviations."""
+        sample, total_weight = problem.sample, problem.sample.total_weight
+        sd = problem.candidates.norms / np.sqrt(total_weight)
         if not sample.has_constant:
-            mean = matrix.inner(sample.root[:, None])[:, 0] / np.sqrt(mass)
-            spread = spread * np.sqrt(np.maximum(1 - mean**2, 1e-14))
-        work = work.keeping(free)
-        matrix = work.matrix
-        response = matrix.span.residual(response)
-        moments = matrix.inner(response[:, None])[:, 0]
-        total, room = float(response @ response), sample.nobs - matrix.span.rank
+            mean = problem.candidates.cross(sample.sqrt_weights[:, None])[:, 0]
+            sd = sd * np.sqrt(np.maximum(1 - mean**2 / total_weight, LEAST_VARIANCE))
+        problem = problem.keeping(free)
+        candidates = problem.candidates
+        purged = candidates.unpenalised.residual(response.on(problem.sample))
         return cls(
-            work.gram, moments, total, matrix.norms, spread, mass, mass / nobs, room, matrix.columns
+            gram=problem.gram,
+            xty=candidates.xty(purged)[:, 0],
+            total=float(purged.squares()[0]),
+            norms=candidates.norms,
+            sd=sd,
+            total_weight=total_weight,
+            share=total_weight / nobs,
+            df_resid=problem.df_resid,
+            columns=lambda chosen: sample.rows.collect(candidates.columns(chosen)),
         )
 
     def spectrum(self, ridge: Array) -> tuple[Index, Array, Array]:
@@ -66,7 +80,7 @@ class Problem:
             columns = self.columns(live) * scale
             values, vectors = np.linalg.eigh(columns @ columns.T)
             vectors = columns.T @ vectors * np.sqrt(reciprocal(np.abs(values)))
-        real = values > 1e-13 * values.max(initial=0)
+        real = values > NO_EIGENVALUE * values.max(initial=0)
         return live, values[real], scale[:, None] * vectors[:, real]
 
     def pilot(self, allowed: Array) -> Array:
@@ -74,11 +88,11 @@ class Problem:
 
         Among dependent columns OLS is the shortest solution, which no relabelling changes.
         """
-        if (allowed & (self.norms > 0)).sum() >= self.room:
-            return self.moments * reciprocal(self.norms)
+        if (allowed & (self.norms > 0)).sum() >= self.df_resid:
+            return self.xty * reciprocal(self.norms)
         live, values, vectors = self.spectrum(np.where(allowed, 1, np.inf))
-        coef = np.zeros(len(self.moments))
-        coef[live] = vectors @ (self.moments[live] @ vectors / values)
+        coef = np.zeros(len(self.xty))
+        coef[live] = vectors @ (self.xty[live] @ vectors / values)
         return coef * reciprocal(self.norms)
 
 
@@ -109,7 +123,7 @@ class Objective:
 class Penalised:
     """An objective on a problem. Coefficients are those of unit-length columns."""
 
-    problem: Problem
+    problem: LeastSquares
     objective: Objective
 
     @cached_property
@@ -117,11 +131,11 @@ class Penalised:
         """ψ, in the data's units; infinite for a column that cannot enter."""
         problem, objective = self.problem, self.objective
         allowed = (problem.norms > 0) & (objective.weights < np.inf)
-        loadings = problem.spread * np.where(allowed, objective.weights, 0)
+        loadings = problem.sd * np.where(allowed, objective.weights, 0)
         if objective.adaptive:
             pilot = problem.pilot(allowed) if objective.pilot is None else objective.pilot
-            size = np.abs(pilot) * problem.spread
-            allowed &= size > 1e-12 * size.max(initial=0)
+            size = np.abs(pilot) * problem.sd
+            allowed &= size > NO_PILOT * size.max(initial=0)
             loadings = loadings * reciprocal(size) ** objective.power
         return np.where(allowed, loadings, np.inf)
 
@@ -136,9 +150,7 @@ class Penalised:
     @cached_property
     def ridge(self) -> Array:
         """The Gram matrix's extra diagonal at λ(1 − α) = 1."""
-        ratio = np.where(
-            self.problem.norms, self.problem.spread * reciprocal(self.problem.norms), 1
-        )
+        ratio = np.where(self.problem.norms, self.problem.sd * reciprocal(self.problem.norms), 1)
         return self._per_level(ratio**2 * self.objective.weights)
 
     @cached_property
@@ -153,9 +165,9 @@ class Penalised:
         term no longer matters.
         """
         problem, alpha, nobs = self.problem, self.objective.l1_ratio, self.problem.gram.nobs
-        top = np.abs(problem.moments / self.thresholds).max(initial=0)
+        top = np.abs(problem.xty / self.thresholds).max(initial=0)
         if self.objective.sqrt and top:
-            top /= 2 * np.sqrt(problem.total / problem.mass)
+            top /= 2 * np.sqrt(problem.total / problem.total_weight)
         top = (top or 1.0) / max(alpha, 1e-3)
         if alpha == 0:
             top = 2000 * nobs if wide else np.clip(top, 200 * nobs, 2000 * nobs)
@@ -168,15 +180,15 @@ class Penalised:
     def path(self, levels: Array) -> Path:
         """The solutions at descending levels."""
         problem, objective = self.problem, self.objective
-        gram, moments, alpha = problem.gram, problem.moments, objective.l1_ratio
+        gram, xty, alpha = problem.gram, problem.xty, objective.l1_ratio
         if alpha == 0:
             live, values, vectors = self.spectrum
-            return live, (moments[live] @ vectors / (values + levels[:, None])) @ vectors.T
-        if len(levels) > 5 and gram.size <= min(gram.nobs, 5000):  # Nearly all columns will enter.
+            return live, (xty[live] @ vectors / (values + levels[:, None])) @ vectors.T
+        if len(levels) > FEW_LEVELS and gram.size <= min(gram.nobs, MOST_PREFETCHED):
             gram.fetch(np.arange(gram.size))
         default = not (objective.sqrt or objective.coordinate_descent)
-        if default and alpha == 1 and len(levels) > 5:
-            return lasso_path(gram, moments, self.thresholds, levels)
+        if default and alpha == 1 and len(levels) > FEW_LEVELS:
+            return lasso_path(gram, xty, self.thresholds, levels)
 
         allowed = self.thresholds < np.inf
         unit, ridge = np.where(allowed, self.thresholds, 0), np.where(allowed, self.ridge, 0)
@@ -185,10 +197,10 @@ class Penalised:
         def solve(level: float, start: Array | None) -> Array:
             thresholds = np.where(allowed, level * alpha * unit, np.inf)
             if objective.sqrt:
-                thresholds *= 2 / np.sqrt(problem.mass)
-                return solve_sqrt_lasso(gram, moments, problem.total, thresholds, start)
+                thresholds *= 2 / np.sqrt(problem.total_weight)
+                return solve_sqrt_lasso(gram, xty, problem.total, thresholds, start)
             extra = level * (1 - alpha) * ridge if alpha < 1 and level else None
-            return solver(gram, moments, thresholds, start, extra)
+            return solver(gram, xty, thresholds, start, extra)
 
         return warm_path(solve, levels)
 
@@ -196,11 +208,11 @@ class Penalised:
         problem, (used, coef) = self.problem, path
         if self.objective.l1_ratio == 0:
             _, values, vectors = self.spectrum
-            shrunk = problem.moments[used] @ vectors / (values + levels[:, None])
+            shrunk = problem.xty[used] @ vectors / (values + levels[:, None])
             fitted = shrunk**2 @ values
         else:
             fitted = np.vecdot(coef @ problem.gram.block(used), coef)
-        return np.maximum(problem.total - 2 * coef @ problem.moments[used] + fitted, 0)
+        return np.maximum(problem.total - 2 * coef @ problem.xty[used] + fitted, 0)
 
     def degrees(self, levels: Array, path: Path) -> Array:
         """Effective slopes: the trace of the hat matrix on the selected columns."""

@@ -1,6 +1,5 @@
-"""The candidates and their working set, which all the Lassos of one estimate share."""
+"""The candidates and their Gram rows, which all the Lassos of one estimate share."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,21 +9,25 @@ from hdmpy.arrays import Array, Index, reciprocal, union
 from hdmpy.linalg.candidates import Candidates
 from hdmpy.linalg.cholesky import gram_solve
 from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.variables import Variables
+from hdmpy.rows.column import Column
+from hdmpy.rows.interface import Rows
 from hdmpy.solvers.gram import Gram, WideGram
 
 WIDE = 8  # Columns for each row, from which the Gram matrix is too large to cache.
+NARROW = 128  # Up to this many columns, the whole Gram matrix costs less than two more passes.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Selection:
     """One Lasso's outcome, in the data's units.
 
     Attributes
     ----------
     chosen, coefficients : the selected columns and their shrunk slopes.
+    candidates : how many it could choose from.
     refitted : their least-squares slopes, if those came cheaply.
     restarted : whether the usual iteration collapsed into overfitting and was begun again.
-    index : a logistic Lasso's log odds.
     """
 
     chosen: Index
@@ -36,26 +39,30 @@ class Selection:
     n_iter: int = 1
     converged: bool = True
     restarted: bool = False
-    index: Array | None = None
     refitted: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Workspace:
-    """A sample's first columns as candidates.
-
-    Attributes
-    ----------
-    order : returns the rows in an order that random draws can follow.
-    """
+class LassoProblem:
+    """A sample's first columns as candidates. Coefficients are those of unit-length columns."""
 
     sample: Sample
-    matrix: Candidates
-    order: Callable[[], Index]
+    candidates: Candidates
+
+    @classmethod
+    def of(cls, sample: Sample, count: int, whole_gram: bool = False) -> "LassoProblem":
+        """`whole_gram` says that nearly all of the Gram matrix will be needed."""
+        whole_gram = (whole_gram or count <= NARROW) and count <= sample.nobs
+        return cls(sample, sample.candidates(count, whole_gram))
 
     @property
     def size(self) -> int:
-        return len(self.matrix.norms)
+        return len(self.candidates.norms)
+
+    @property
+    def df_resid(self) -> int:
+        """Rows less unpenalised columns."""
+        return self.candidates.unpenalised.df_resid
 
     @property
     def is_wide(self) -> bool:
@@ -64,34 +71,36 @@ class Workspace:
     @cached_property
     def gram(self) -> Gram:
         if self.is_wide:
-            return WideGram(self.matrix, self.sample.nobs)
-        return Gram(self.matrix.gram, self.size, self.sample.nobs)
+            return WideGram(self.candidates)
+        return Gram(self.candidates.gram, self.size, self.sample.nobs)
 
-    def keeping(self, ids: Index) -> "Workspace":
+    def live(self, count: int) -> Index:
+        """Those of the first `count` candidates that the unpenalised columns do not absorb."""
+        return np.flatnonzero(self.candidates.norms[:count] > 0)
+
+    def keeping(self, ids: Index) -> "LassoProblem":
         """The same candidates, with these columns unpenalised too."""
-        if not len(ids):
-            return self
-        sample = self.sample.keeping(ids)
-        return Workspace(sample, self.matrix.purged(sample.span), self.order)
+        return self.of(self.sample.keeping(ids), self.size) if len(ids) else self
 
-    def take(self, rows: Index) -> "Workspace":
-        sample = self.sample.take(rows)
-        return Workspace(
-            sample, sample.candidates(self.size), lambda: self.order().argsort()[rows].argsort()
-        )
+    def on(self, rows: Rows) -> "LassoProblem":
+        """The problem on fewer rows, with the unpenalised columns fitted on those alone."""
+        return self.of(self.sample.on(rows), self.size)
 
-    def refit(self, chosen: Index, moments: Array) -> Array:
-        """Least squares on some candidates, as coefficients of their unit-length columns."""
-        return gram_solve(self.gram.block(chosen), moments[chosen])
+    def where(self, condition: Column) -> "LassoProblem":
+        return self.on(self.sample.rows.where(condition))
 
-    def residuals(self, responses: Array, fits: list[tuple[Index, Array]]) -> Array:
-        """Each response less its fit, in one pass over the columns used."""
+    def refit(self, chosen: Index, xty: Array) -> Array:
+        """Least squares on some candidates."""
+        return gram_solve(self.gram.block(chosen), xty[chosen])
+
+    def residuals(self, responses: Variables, fits: list[tuple[Index, Array]]) -> Column:
+        """Rows × responses: each less its fit, which is some columns and their coefficients."""
         used = union(*(chosen for chosen, _ in fits))
         coefficients = np.zeros((len(used), len(fits)))
         for k, (chosen, values) in enumerate(fits):
             coefficients[used.searchsorted(chosen), k] = values
-        return responses - self.matrix.combine(used, coefficients)
+        return responses.values - self.candidates.combine(used, coefficients)
 
     def slopes(self, chosen: Index, coefficients: Array) -> Array:
-        """Coefficients of unit-length columns in the data's units."""
-        return coefficients * reciprocal(self.matrix.norms[chosen])
+        """Coefficients in the data's units."""
+        return coefficients * reciprocal(self.candidates.norms[chosen])

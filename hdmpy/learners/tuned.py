@@ -7,9 +7,13 @@ import numpy as np
 from hdmpy.arrays import NOTHING, Array
 from hdmpy.learners.criteria import criteria
 from hdmpy.learners.folds import random_folds
-from hdmpy.learners.objective import Objective, Penalised, Problem
-from hdmpy.learners.problem import Selection, Workspace
-from hdmpy.learners.validation import choose, fold_errors
+from hdmpy.learners.objective import LeastSquares, Objective, Penalised
+from hdmpy.learners.problem import LassoProblem, Selection
+from hdmpy.learners.responses import Responses
+from hdmpy.learners.validation import ErrorCurve, fold_errors
+
+FOLDS = 10
+LEVELS = 100
 
 
 @dataclass(frozen=True)
@@ -20,33 +24,40 @@ class Tuned:
     sqrt: bool = False
     seed: int = 0
 
-    def __call__(self, work: Workspace, responses: Array, allowed: Array) -> list[Selection]:
-        return [self._select(work, *pair) for pair in zip(responses.T, allowed.T, strict=True)]
+    def select(
+        self, problem: LassoProblem, responses: Responses, allowed: Array
+    ) -> list[Selection]:
+        """Select for each response. `allowed` is candidates × responses."""
+        return [
+            self._select(problem, responses[k : k + 1], allowed[:, k])
+            for k in range(len(responses))
+        ]
 
-    def _select(self, work: Workspace, response: Array, allowed: Array) -> Selection:
-        sample, count = work.sample, int(allowed.sum())
-        problem = Problem.of(work, response, NOTHING, sample.nobs)
+    def _select(self, problem: LassoProblem, response: Responses, allowed: Array) -> Selection:
+        sample, count = problem.sample, int(allowed.sum())
+        whole = LeastSquares.of(problem, response, NOTHING, sample.nobs)
         objective = Objective(np.where(allowed, 1.0, np.inf), sqrt=self.sqrt)
-        model = Penalised(problem, objective)
-        levels = model.grid(100, None)
+        model = Penalised(whole, objective)
+        levels = model.grid(LEVELS, None)
         used, coef = path = model.path(levels)
         rss, sizes = model.residual_squares(levels, path), model.degrees(levels, path)
         if self.by == "cv":
-            rng = np.random.default_rng(self.seed)
-            folds = random_folds(
-                sample.errors, work.order(), min(10, int(sample.errors.units)), rng
-            )
-            best = choose(fold_errors(work, response, problem, [(objective, levels)], folds)[0])[2]
+            fold_count = min(FOLDS, int(sample.score_variance.units))
+            (folds,) = random_folds(sample, fold_count, repeats=1, seed=self.seed)
+            (errors,) = fold_errors(problem, response, whole, [(objective, levels)], folds)
+            best = ErrorCurve.of(errors).best
         else:
-            scores = criteria(rss, sizes + sample.nobs - problem.room, sample.nobs, count)[self.by]
+            scores = criteria(rss, sizes + sample.nobs - whole.df_resid, sample.nobs, count)[
+                self.by
+            ]
             # Criteria fall without bound as a fit saturates, and inference needs rows to spare.
-            best = int(np.where(sizes <= problem.room / 3, scores, np.inf).argmin())
-        chosen = used[coef[best] != 0]
+            best = int(np.where(sizes <= whole.df_resid / 3, scores, np.inf).argmin())
+        is_chosen = coef[best] != 0
         return Selection(
-            chosen,
-            work.slopes(chosen, coef[best][coef[best] != 0]),
-            count,
-            float(levels[best]),
-            float(np.sqrt(rss[best] / sample.nobs)),
-            problem.spread,
+            chosen=used[is_chosen],
+            coefficients=problem.slopes(used[is_chosen], coef[best][is_chosen]),
+            candidates=count,
+            lambda_=float(levels[best]),
+            sigma=float(np.sqrt(rss[best] / sample.nobs)),
+            loadings=whole.sd,
         )

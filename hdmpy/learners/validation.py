@@ -1,173 +1,231 @@
 """Cross-validation: each fold's prediction error along a path."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, blocks, reciprocal, squares
+from hdmpy.arrays import BATCH, Array, Index, cross, reciprocal, slices, squares
 from hdmpy.learners.folds import Folds
-from hdmpy.learners.objective import Objective, Penalised, Problem
-from hdmpy.learners.problem import Workspace
+from hdmpy.learners.objective import LeastSquares, Objective, Penalised
+from hdmpy.learners.problem import LassoProblem
+from hdmpy.learners.responses import Responses
 from hdmpy.linalg.absorber import Absorber
-from hdmpy.linalg.projection import Span
+from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
+from hdmpy.linalg.variables import CrossProducts, Variables
 from hdmpy.progress import progress
+from hdmpy.rows.column import Column, derive, look_up
+from hdmpy.rows.interface import Rows
 from hdmpy.solvers.gram import Gram
 
-# A fold's training problem, and the held-out sum of squares at each level of a path.
-Split = tuple[Problem, Callable[[Index, Array], Array]]
+TIED = 1e-12  # Errors that differ by less than this share are equal.
+UNSEEN = 1e-10  # A direction of the unpenalised columns with less on the training rows has none.
+VANISHED = 1e-11  # Likewise for a candidate, whose training squares are a difference.
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorCurve:
+    """The folds' mean error at each level, and its standard error.
+
+    Attributes
+    ----------
+    best, sparser : the place of the least error, and of the first level within one standard error.
+    """
+
+    mean: Array
+    se: Array
+    best: int
+    sparser: int
+
+    @classmethod
+    def of(cls, errors: Array) -> "ErrorCurve":
+        mean = errors.mean(axis=0)
+        se = errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
+        best = int((mean <= mean.min() * (1 + TIED)).argmax())
+        worse = np.flatnonzero(mean[:best] > mean[best] + se[best])
+        return cls(mean, se, best, int(worse.max(initial=-1)) + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A fold's training problem, and the held-out mean squared error along any path of it."""
+
+    training: LeastSquares
+    errors: Callable[[Index, Array], Array]
 
 
 def fold_errors(
-    work: Workspace,
-    response: Array,
-    whole: Problem,
+    problem: LassoProblem,
+    response: Responses,
+    whole: LeastSquares,
     grids: Sequence[tuple[Objective, Array]],
     folds: Folds,
 ) -> list[Array]:
     """For each objective and its levels, the mean squared errors as folds × levels."""
-    sample, free = work.sample, grids[0][0].free
-    plain = len(sample.intercept) and not len(free) and work.matrix.span.absorber is None
-    subtractable = plain and folds.period is None and not sample.source.is_sparse.any()
-    projected = work.matrix.span.residual(response)
-    errors = [np.empty((len(folds), len(levels))) for _, levels in grids]
+    sample, free, unpenalised = problem.sample, grids[0][0].free, problem.candidates.unpenalised
+    is_plain = len(sample.intercept) and not len(free) and unpenalised.absorber is None
+    can_subtract = is_plain and folds.period is None and not sample.source.is_sparse.any()
+    purged = unpenalised.residual(response.on(sample))
+
+    errors = [np.empty((folds.count, len(levels))) for _, levels in grids]
     pending = list(range(len(grids)))
-    if subtractable and len(folds) == sample.nobs:
-        for k in [k for k in pending if grids[k][0].l1_ratio == 0 and grids[k][1].all()]:
-            errors[k][folds.labels] = _ridge_leave_one_out(work, projected, whole, *grids[k])
-            pending.remove(k)
-    for fold in progress(range(len(folds) if pending else 0), "Cross-validating"):
-        test = folds.test(fold)
-        if subtractable and not work.is_wide:
-            problem, held_out = _subtracted(work, projected, whole, test)
+    if can_subtract and folds.count == sample.nobs:
+        for k, (objective, levels) in enumerate(grids):
+            if objective.l1_ratio == 0 and levels.all():
+                each_row = _ridge_leave_one_out(
+                    problem, purged, Penalised(whole, objective), levels
+                )
+                errors[k][sample.rows.collect(folds.labels)] = sample.rows.collect(each_row)
+                pending.remove(k)
+
+    for fold in progress(range(folds.count if pending else 0), "Cross-validating"):
+        if can_subtract and not problem.is_wide:
+            split = _subtracted(problem, purged, whole, folds, fold)
         else:
-            problem, held_out = _refitted(work, response, free, folds.train(fold), test)
+            split = _refitted(problem, response, free, folds.train(fold), folds.test(fold))
         for k in pending:
             objective, levels = grids[k]
-            path = Penalised(problem, objective).path(levels)
-            errors[k][fold] = held_out(*path) / squares(sample.root[test])
+            errors[k][fold] = split.errors(*Penalised(split.training, objective).path(levels))
     return errors
 
 
-def choose(errors: Array) -> tuple[Array, Array, int, int]:
-    """The mean error, its standard error, the best level, and the first within one of those."""
-    mean = errors.mean(axis=0)
-    spread = errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
-    best = int((mean <= mean.min() * (1 + 1e-12)).argmax())
-    worse = np.flatnonzero(mean[:best] > mean[best] + spread[best])
-    return mean, spread, best, int(worse.max(initial=-1)) + 1
-
-
-def _subtracted(work: Workspace, response: Array, whole: Problem, test: Index) -> Split:
+def _subtracted(
+    problem: LassoProblem, response: Variables, whole: LeastSquares, folds: Folds, fold: int
+) -> Split:
     """Training inner products as the whole sample's less the fold's, with no pass over the rest."""
-    rows = work.matrix.columns(np.arange(work.size), test)
-    target, basis = response[test], work.matrix.span.basis[test]
+    sample, test = problem.sample, folds.test(fold)
+    x, y = problem.candidates.columns(np.arange(problem.size)), response.vector
+    basis = problem.candidates.unpenalised.basis.values
+    btb, btx, bty, x_squares, xty, yty, test_weight = test.sum(
+        _held_out_sums, basis, x, y, sample.sqrt_weights
+    )
+
     # The unpenalised columns are refitted on the training rows, which adds a few rows to subtract.
-    values, vectors = np.linalg.eigh(np.eye(basis.shape[1]) - basis.T @ basis)
-    whitener = vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
-    refit = basis @ whitener
-    extra, extra_target = refit.T @ rows, refit.T @ target
+    values, vectors = np.linalg.eigh(np.eye(len(btb)) - btb)
+    whitener = vectors[:, values > UNSEEN] / np.sqrt(values[values > UNSEEN])
+    extra_x, extra_y = whitener.T @ btx, bty @ whitener
+    left = (whole.norms > 0) - x_squares - squares(extra_x)
+    lengths = np.sqrt(np.where(left > VANISHED, left, 0))
+    scale = reciprocal(lengths)
 
-    left = (whole.norms > 0) - squares(rows) - squares(extra)
-    kept = np.sqrt(np.where(left > 1e-11, left, 0))
-    scale = reciprocal(kept)
-
-    def compute(chosen: Index) -> Array:
-        everything = len(chosen) == work.size
+    def gram_rows(chosen: Index) -> Array:
         gram = whole.gram.rows(chosen)
-        gram -= (rows if everything else rows[:, chosen]).T @ rows
-        gram -= extra[:, chosen].T @ extra
+        gram -= test.sum(cross, x if len(chosen) == problem.size else x[:, chosen], x)
+        gram -= extra_x[:, chosen].T @ extra_x
         gram *= scale
         gram *= scale[chosen, None]
         return gram
 
     def columns(chosen: Index) -> Array:
-        shift = work.matrix.span.basis @ (whitener @ extra[:, chosen])
-        return np.delete(work.matrix.columns(chosen) + shift, test, axis=0) * scale[chosen]
+        refitted = x[:, chosen] + basis @ (whitener @ extra_x[:, chosen])
+        return folds.train(fold).collect(refitted) * scale[chosen]
 
-    def held_out(used: Index, coef: Array) -> Array:
-        weights = np.zeros((work.size, len(coef)))
-        weights[used] = coef.T * scale[used, None]
-        shift, errors = extra @ weights - extra_target[:, None], np.zeros(len(coef))
-        for part in blocks(len(test), len(coef)):
-            residuals = weights.T @ rows[part].T - target[part] + shift.T @ refit[part].T
-            errors += squares(residuals.T)
-        return errors
+    def errors(used: Index, coef: Array) -> Array:
+        slopes = np.zeros((problem.size, len(coef)))
+        slopes[used] = coef.T * scale[used, None]
+        loads = whitener @ (extra_x @ slopes - extra_y[:, None])
+        return test.sum(_squared_errors, x, slopes, basis, loads, y) / test_weight
 
-    mass = whole.mass - float(squares(work.sample.root[test]))
-    problem = Problem(
-        Gram(compute, work.size, work.sample.nobs - len(test)),
-        scale * (whole.moments - target @ rows - extra_target @ extra),
-        max(whole.total - target @ target - extra_target @ extra_target, 0.0),
-        whole.norms * kept,
-        whole.norms * kept / np.sqrt(mass),
-        mass,
-        mass / work.sample.nobs,
-        whole.room - len(test),
-        columns,
+    total_weight = whole.total_weight - test_weight
+    training = LeastSquares(
+        gram=Gram(gram_rows, problem.size, sample.nobs - test.count),
+        xty=scale * (whole.xty - xty - extra_y @ extra_x),
+        total=max(whole.total - yty - extra_y @ extra_y, 0.0),
+        norms=whole.norms * lengths,
+        sd=whole.norms * lengths / np.sqrt(total_weight),
+        total_weight=total_weight,
+        share=total_weight / sample.nobs,
+        df_resid=whole.df_resid - test.count,
+        columns=columns,
     )
-    return problem, held_out
+    return Split(training, errors)
 
 
-def _refitted(work: Workspace, response: Array, free: Index, train: Index, test: Index) -> Split:
+def _held_out_sums(basis: Array, x: Array, y: Array, sqrt_weights: Array) -> tuple[Array, ...]:
+    return basis.T @ basis, basis.T @ x, y @ basis, squares(x), y @ x, y @ y, squares(sqrt_weights)
+
+
+def _squared_errors(x: Array, slopes: Array, basis: Array, loads: Array, y: Array) -> Array:
+    errors = np.zeros(slopes.shape[1])
+    for some in slices(len(x), len(errors)):
+        residuals = slopes.T @ x[some].T + loads.T @ basis[some].T - y[some]
+        errors += squares(residuals.T)
+    return errors
+
+
+def _refitted(
+    problem: LassoProblem, response: Responses, free: Index, train: Rows, test: Rows
+) -> Split:
     """Fixed effects and scaling from the training rows alone."""
-    fitted = work.take(train)
-    problem = Problem.of(fitted, response[train], free, work.sample.nobs)
-    span = fitted.sample.widen(fitted.sample.span, free)
-    tested = work.sample.take(test)
-    predict, unseen = _effects_on(work.sample, span, train, test)
+    sample, fitted = problem.sample, problem.on(train)
+    training = LeastSquares.of(fitted, response, free, sample.nobs)
+    unpenalised = fitted.sample.controlling(free)
+    is_seen = [effect.groups.sizes_on(train) > 0 for effect in sample.effects]
+    unseen = _unseen_levels(sample, is_seen, test)
+    test_weight = test.sum(squares, sample.sqrt_weights)
 
-    def held_out(used: Index, coef: Array) -> Array:
-        slopes = coef.T * reciprocal(problem.norms[used])[:, None]
-        errors = []
-        for part in blocks(len(coef), len(train), 2**24):
-            rest = span.fit(response[train, None] - fitted.sample.combine(used, slopes[:, part]))[0]
-            residuals = response[test, None] - tested.combine(used, slopes[:, part]) - predict(rest)
-            residuals -= tested.combine(span.ids, rest[span.positions(span.ids)])
-            errors.append(squares(unseen.residual(residuals)))
-        return np.concatenate(errors)
+    def residuals(net: Array) -> Column:
+        """Blends of the columns, less the unpenalised columns' fit of them in training."""
+        values = sample.weighted.combine(net)
+        purged = unpenalised.purge(values, net.shape[1])
+        net = net.copy()
+        net[unpenalised.ids] -= unpenalised.coefficients(purged)
+        left = sample.weighted.combine(net)
+        effects = fitted.sample.absorbed.fixed_effects(left, net.shape[1])
+        for k, coefficients in enumerate(effects):
+            is_known = look_up(is_seen[k], sample.effects[k].groups.codes)
+            effect = fitted.sample.effects[k].fitted(coefficients)
+            left = left - (sample.sqrt_weights * is_known)[:, None] * effect
+        return left
 
-    return problem, held_out
+    def errors(used: Index, coef: Array) -> Array:
+        net = np.zeros((sample.width, len(coef)))
+        net[used] = -coef.T * reciprocal(training.norms[used])[:, None]
+        net[response.ids] += response.mix
+        found = []
+        for some in slices(len(coef), sample.nobs if train.keeps_columns else 1, 2 * BATCH):
+            left = unseen.purge(residuals(net[:, some]), some.stop - some.start)
+            found.append(left.norms**2)
+        return np.concatenate(found) / test_weight
+
+    return Split(training, errors)
 
 
-def _effects_on(
-    sample: Sample, span: Span, train: Index, test: Index
-) -> tuple[Callable[[Array], Array | float], Span]:
-    """The fitted effects on the test rows, and the span of levels that training never saw.
+def _unseen_levels(sample: Sample, is_seen: list[Array], test: Rows) -> Projection:
+    """The projection, on the test rows, on the levels that training never saw.
 
     No fit can predict such a level, so errors are measured within it.
     """
-    root, known, whole, partly = sample.root[test], [], [], []
-    for effect in sample.effects:
-        seen = np.bincount(effect.codes[train], minlength=effect.shape[0]) > 0
-        here, tested = seen[effect.codes[test]], effect.take(test)
-        trained_codes = np.maximum(seen.cumsum() - 1, 0)[effect.codes[test]]
-        known.append((replace(tested, codes=trained_codes), root * here))
-        if not here.any():
-            whole.append(tested)
-        elif not here.all():
-            partly.append(tested.basis(root * ~here)[0])
-    absorber = None
-    if whole or partly:
-        absorber = Absorber(whole, root, sparse.hstack(partly) if partly else None)
-
-    def predict(coefficients: Array) -> Array | float:
-        levels = span.absorber.levels(coefficients) if span.absorber and known else []
-        fits = zip(known, levels, strict=True)
-        return sum(scale[:, None] * effect.fitted(values) for (effect, scale), values in fits)
-
-    return predict, Span.of(root, absorber, NOTHING)
+    wholly, partly, count = [], [], 0
+    for effect, seen in zip(sample.effects, is_seen, strict=True):
+        is_tested = effect.groups.sizes_on(test) > 0
+        if not seen[is_tested].any():
+            wholly.append(effect.on(test))
+        elif not seen[is_tested].all():
+            sqrt_weights = sample.sqrt_weights * look_up(~seen, effect.groups.codes)
+            basis = effect.on(test).basis(test, sqrt_weights)
+            partly.append(basis.matrix)
+            count += basis.width
+    products = CrossProducts(test, sample.sqrt_weights)
+    if not (wholly or partly):
+        return Projection.of(products)
+    absorber = Absorber(test, wholly, sample.sqrt_weights, partly, count)
+    return Projection.of(products, absorber, -1 - absorber.accepted)
 
 
 def _ridge_leave_one_out(
-    work: Workspace, response: Array, whole: Problem, objective: Objective, levels: Array
-) -> Array:
-    """Each row's squared error, eᵢ²/(1 − hᵢ)², with the columns scaled on the whole sample."""
-    live, values, vectors = Penalised(whole, objective).spectrum
-    components = work.matrix.combine(live, vectors)
-    shrink = 1 / (values[:, None] + levels * (1 - 1 / len(response)))
-    residuals = response[:, None] - components @ (shrink * (response @ components)[:, None])
-    spare = 1 - work.matrix.span.leverage[:, None] - components**2 @ shrink
-    return (residuals / np.maximum(spare, 1e-10) / work.sample.root[:, None]) ** 2
+    problem: LassoProblem, response: Variables, ridge: Penalised, levels: Array
+) -> Column:
+    """Rows × levels: the squared errors eᵢ²/(1 − hᵢ)², with the columns scaled on all rows."""
+    sample, (live, values, vectors) = problem.sample, ridge.spectrum
+    components = problem.candidates.combine(live, vectors)
+    shrink = 1 / (values[:, None] + levels * (1 - 1 / sample.nobs))
+    residuals = response.values - components @ (
+        shrink * (ridge.problem.xty[live] @ vectors)[:, None]
+    )
+    leverage = (
+        problem.candidates.unpenalised.hat.leverage[:, None] + (components * components) @ shrink
+    )
+    errors = residuals / derive(np.maximum, 1 - leverage, UNSEEN) / sample.sqrt_weights[:, None]
+    return errors * errors

@@ -1,1 +1,1 @@
-"""Columns as arrays: projections, the candidate matrix and the error structure."""
+"""Projections, candidates and score variances, as small matrices beside handles to the rows."""

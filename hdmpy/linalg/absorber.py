@@ -6,81 +6,136 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, reciprocal, squares
+from hdmpy.arrays import BATCH, NOTHING, Array, Index, Sparse, reciprocal, slices, squares
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
 from hdmpy.linalg.fixed_effects import FixedEffect
+from hdmpy.rows.column import Column, derive
+from hdmpy.rows.interface import Rows
+from hdmpy.tolerances import RESIDUE_OF_SIZE
 
 MOST_DIRECT = 3000  # Levels beyond the largest factor for which a dense factorisation pays.
-MOST_COLUMNS = 12_000
+MOST_DUMMIES = 12_000  # Their normal equations then take a gigabyte.
+DEPENDENT = 1e-8  # Normal equations cannot resolve a column that adds less of its squares.
+NESTED = 1e-10  # A level that adds less of its squares to the largest factor lies inside it.
 
 
 class Absorber:
-    """The normal equations of fixed effects and sparse columns, ready to solve.
+    """The normal equations of fixed effects and dummies, ready to solve.
 
     The factor with most levels (the major one) is eliminated level by level. What remains, the
     minor columns, is a small system: factorised if it can be, else left to conjugate gradients.
 
     Attributes
     ----------
-    matrix : the major dummies, then the independent minor columns.
-    accepted : which of the given columns are in `matrix`, where they come last. The rest are
-        dependent, or too close to it for normal equations.
+    matrix : sparse and weighted: the major factor's columns, the other factors', the dummies.
+    accepted : the dummies that are used. The rest are dependent, or too close to it for normal
+        equations, and get no coefficient.
+    places : where the accepted dummies stand in `matrix`.
+    is_direct : whether the minor columns are factorised, so that leverages are known.
     """
 
-    def __init__(self, effects: Sequence[FixedEffect], root: Array, columns: Sparse = None) -> None:
-        empty = sparse.csr_array((len(root), 0))
+    def __init__(
+        self,
+        rows: Rows,
+        effects: Sequence[FixedEffect],
+        sqrt_weights: Column,
+        dummies: Sequence[Column] = (),
+        dummy_count: int = 0,
+    ) -> None:
         self.effects = effects
-        bases = [effect.basis(root) for effect in effects]
-        self._recipes = [recipe for _, recipe in bases]
-        self._order = sorted(range(len(effects)), key=lambda k: -bases[k][0].shape[1])
-        self._major, *others = [bases[k][0] for k in self._order] or [empty]
-        levels = sum(other.shape[1] for other in others)
-        self.direct = levels <= MOST_DIRECT
-        extra = columns if self.direct and columns is not None else empty
-        if extra.shape[1] > MOST_COLUMNS:
+        self._nobs = rows.count
+        bases = [effect.basis(rows, sqrt_weights) for effect in effects]
+        self._order = sorted(range(len(effects)), key=lambda k: -bases[k].rank)
+        self._bases = [bases[k] for k in self._order]
+        self.is_direct = sum(basis.rank for basis in self._bases[1:]) <= MOST_DIRECT
+        if not self.is_direct:
+            dummies = ()
+        elif dummy_count > MOST_DUMMIES:
             raise ValueError(
-                f"A regression on {extra.shape[1]:,} dummies is past the limit of "
-                f"{MOST_COLUMNS:,}. Absorb them as fixed effects, after |."
+                f"A regression on {dummy_count:,} dummies is past the limit of "
+                f"{MOST_DUMMIES:,}. Absorb them as fixed effects, after |."
             )
-        minor = sparse.hstack([*others, extra], format="csr")
+        self.matrix = derive(side_by_side, *(basis.matrix for basis in self._bases), *dummies)
+        gram = rows.sum(_gram, self.matrix)
+        self.width = gram.shape[0]
+        self._major_width = self._bases[0].width if effects else 0
+        self._eliminate(gram)
 
-        self._share = 1 / np.bincount(self._major.indices, self._major.data**2)
-        cross = self._major.T @ minor
-        means = sparse.diags_array(self._share) @ cross
-        gram = minor.T @ minor
-        scale = np.sqrt(reciprocal(gram.diagonal()))
-        unit = sparse.diags_array(scale)
-        schur = unit @ (gram - cross.T @ means) @ unit
-        if self.direct:
-            used, factor = independent_cholesky(schur.toarray(), 1e-8)
+        first_dummy = sum(basis.width for basis in bases)
+        self.places = self._minor[self._minor >= first_dummy] if dummies else NOTHING
+        self.accepted = self.places - first_dummy
+        self.sizes = np.sqrt(gram.diagonal())
+        self.major_rank = int(np.count_nonzero(self._inverse_sizes))
+        self.rank = self.major_rank + len(self._minor)
+        if not self.is_direct:
+            self.rank = self._rank_bound(gram)
+
+    def _eliminate(self, gram: Sparse) -> None:
+        """Take each major level's mean out of the minor columns, and factorise what is left."""
+        split, diagonal = self._major_width, gram.diagonal()
+        self._inverse_sizes = reciprocal(diagonal[:split])
+        between = gram[:split, split:]
+        means = sparse.diags_array(self._inverse_sizes) @ between
+        scale = np.sqrt(reciprocal(diagonal[split:]))
+        within = gram[split:, split:] - between.T @ means
+        if self.is_direct:
+            within = within.toarray()
+            within *= scale
+            within *= scale[:, None]
+            used, factor = independent_cholesky(within, DEPENDENT)
             self._whitener = invert_lower(factor) * scale[used]
-            self.accepted = used[used >= levels] - levels
         else:
-            used = np.flatnonzero(schur.diagonal() > 1e-10)
-            self._schur, self._scale = schur.tocsr()[used][:, used], scale[used]
-            self.accepted = NOTHING
-        self._used = used
-        self._minor, self._means = minor[:, used], means.tocsr()[:, used]
-        self.matrix = sparse.hstack([self._major, self._minor], format="csr")
-        self.rank = self.matrix.shape[1] if self.direct else _rank_bound(effects, self._recipes)
+            within = sparse.diags_array(scale) @ within @ sparse.diags_array(scale)
+            used = np.flatnonzero(within.diagonal() > NESTED)
+            self._within, self._scale = within.tocsr()[used][:, used], scale[used]
+        self._minor = split + used
+        self._means = means.tocsr()[:, used]
 
-    def solve(self, moments: Array, values: Array | None = None) -> Array:
-        """The coefficients of V on `matrix`, given matrix′V. V itself sets the precision."""
-        major, minor = moments[: len(self._share)], moments[len(self._share) :]
-        left = minor - self._means.T @ major
-        if self.direct:
-            slopes = self._whitener.T @ (self._whitener @ left)
+    def _rank_bound(self, gram: Sparse) -> int:
+        """Columns less connected groups: exact for two sets of intercepts, else an upper bound."""
+        from scipy.sparse.csgraph import connected_components
+
+        intercepts, first = {}, 0
+        for k, basis in zip(self._order, self._bases, strict=True):
+            if self.effects[k].has_intercept:
+                intercepts[k] = np.arange(first, first + basis.width, basis.recipes.shape[1])
+            first += basis.width
+
+        def connected_groups(one: Index, other: Index) -> int:
+            both = np.concatenate([one, other])
+            return connected_components(gram[both][:, both], directed=False)[0]
+
+        factors = [intercepts[k] for k in sorted(intercepts)]
+        shared = 0
+        for k in range(1, len(factors)):
+            shared += max(connected_groups(earlier, factors[k]) for earlier in factors[:k])
+        return sum(basis.rank for basis in self._bases) - shared
+
+    def solve(self, xty: Array, sums_of_squares: Array | float = 0.0) -> Array:
+        """The coefficients of some columns on `matrix`, given matrix′columns.
+
+        The columns' sums of squares set the precision of conjugate gradients.
+        """
+        major, minor = xty[: self._major_width], xty[self._minor]
+        within = minor - self._means.T @ major
+        if self.is_direct:
+            slopes = self._whitener.T @ (self._whitener @ within)
         else:
-            size = squares(self._scale[:, None] * minor) + self._share @ major**2
-            size = np.sqrt(size if values is None else size + squares(values))
-            slopes = np.column_stack(list(map(self._iterate, left.T, size)))
-        return np.vstack([self._share[:, None] * major - self._means @ slopes, slopes])
+            fitted = squares(self._scale[:, None] * minor) + self._inverse_sizes @ major**2
+            sizes = np.sqrt(fitted + sums_of_squares)
+            slopes = np.column_stack(list(map(self._iterate, within.T, sizes)))
+        coefficients = np.zeros(xty.shape, order="F")
+        coefficients[: self._major_width] = self._inverse_sizes[:, None] * major
+        coefficients[: self._major_width] -= self._means @ slopes
+        coefficients[self._minor] = slopes
+        return coefficients
 
-    def _iterate(self, moments: Array, size: float) -> Array:
+    def _iterate(self, xty: Array, size: float) -> Array:
         from scipy.sparse.linalg import cg
 
-        jacobi = sparse.diags_array(1 / self._schur.diagonal())
-        slopes, failed = cg(self._schur, self._scale * moments, rtol=0, atol=1e-13 * size, M=jacobi)
+        jacobi = sparse.diags_array(1 / self._within.diagonal())
+        tolerance = RESIDUE_OF_SIZE * size
+        slopes, failed = cg(self._within, self._scale * xty, rtol=0, atol=tolerance, M=jacobi)
         if failed:
             raise ValueError(
                 "The fixed effects are too weakly connected to absorb. Absorb fewer of them."
@@ -89,69 +144,86 @@ class Absorber:
 
     def levels(self, coefficients: Array) -> list[Array]:
         """Each factor's coefficients, in the order given, from those on `matrix`."""
-        sizes = [self._recipes[k].shape[1] for k in self._order]
-        place = np.concatenate([np.arange(len(self._share)), len(self._share) + self._used])
-        place = place[place < sum(sizes)]
-        values = np.zeros((sum(sizes), *coefficients.shape[1:]))
-        values[place] = coefficients[: len(place)]
-        parts = dict(zip(self._order, np.split(values, np.cumsum(sizes)[:-1]), strict=False))
-        return [
-            (self._recipes[k] @ parts[k]).reshape(*effect.shape, *coefficients.shape[1:])
-            for k, effect in enumerate(self.effects)
-        ]
+        found, first = {}, 0
+        for k, basis in zip(self._order, self._bases, strict=True):
+            own = coefficients[first : first + basis.width]
+            own = own.reshape(*basis.recipes.shape[:2], *coefficients.shape[1:])
+            found[k] = np.einsum("lvk,lk...->lv...", basis.recipes, own)
+            first += basis.width
+        return [found[k] for k in range(len(self.effects))]
+
+    @property
+    def major(self) -> FixedEffect | None:
+        return self.effects[self._order[0]] if self.effects else None
+
+    # The hat matrix. These are kernels: each is given some rows of `matrix`.
+
+    def _split(self, matrix: Sparse) -> tuple[Sparse, Sparse]:
+        return matrix[:, : self._major_width], matrix[:, self._minor]
 
     @cached_property
     def _inverse(self) -> Array:
         return self._whitener.T @ self._whitener
 
     @cached_property
-    def leverage(self) -> Array:
-        """The hat matrix's diagonal; unless `direct`, minor factors add only their average."""
-        nobs, groups = self._major.shape
-        within = self._major.power(2) @ self._share
-        if not self.direct:
-            return within + (1 - within) * (self.rank - groups) / (nobs - groups)
+    def _leverage_of_means(self) -> Array:
+        return _row_forms(self._means, self._inverse)
+
+    def leverage(self, matrix: Sparse) -> Array:
+        """The hat matrix's diagonal. Unless `is_direct`, minor factors add only their average."""
+        major, minor = self._split(matrix)
+        leverage = major.power(2) @ self._inverse_sizes
+        if not self.is_direct:
+            minor_share = (self.rank - self.major_rank) / (self._nobs - self.major_rank)
+            return leverage + (1 - leverage) * minor_share
         if self.major and self.major.slopes:
-            for rows in blocks(nobs, len(self._whitener), 2**21):
-                within[rows] += squares(self.orthonormal(rows, False).T)
-            return within
-        # With one major column in each row, the same sum needs only the entries that are there.
-        leverage = within + _row_forms(self._minor, self._inverse)
-        if groups and self._minor.nnz:
-            leverage += self._major.power(2) @ _row_forms(self._means, self._inverse)
-            entries = self._minor.tocoo()
-            group = self._major.indices[entries.row]
-            weight = 2 * entries.data * self._major.data[entries.row]
-            for part in blocks(groups, len(self._inverse), 2**23):
-                pull = self._means[part] @ self._inverse
-                here = (group >= part.start) & (group < part.stop)
-                terms = weight[here] * pull[group[here] - part.start, entries.col[here]]
-                leverage -= np.bincount(entries.row[here], terms, nobs)
+            for some in slices(len(leverage), len(self._minor), BATCH):
+                leverage[some] += squares(self.orthonormal(matrix[some], with_major=False).T)
+            return leverage
+
+        # (m − m̄)′A(m − m̄) for a row's minor entries m and its level's means m̄, term by term.
+        leverage += _row_forms(minor, self._inverse)
+        if not (self.major and minor.nnz):
+            return leverage
+        leverage += major.power(2) @ self._leverage_of_means
+        entries = minor.tocoo()
+        levels, level = np.unique(major.indices[entries.row], return_inverse=True)
+        weight = 2 * entries.data * major.data[entries.row]
+        for some in slices(len(levels), len(self._minor), 2 * BATCH):
+            pull = self._means[levels[some]] @ self._inverse
+            here = (level >= some.start) & (level < some.stop)
+            terms = weight[here] * pull[level[here] - some.start, entries.col[here]]
+            leverage -= np.bincount(entries.row[here], terms, len(leverage))
         return leverage
 
-    @property
-    def major(self) -> FixedEffect | None:
-        return self.effects[self._order[0]] if self.effects else None
+    def orthonormal(self, matrix: Sparse, with_major: bool) -> Array:
+        """An orthonormal basis of `matrix`, or of what it adds to the major factor."""
+        major, minor = self._split(matrix)
+        added = (minor - major @ self._means) @ self._whitener.T
+        if not with_major:
+            return added
+        live = np.flatnonzero(self._inverse_sizes)
+        return np.hstack([major[:, live].toarray() * np.sqrt(self._inverse_sizes[live]), added])
 
-    @property
-    def major_rank(self) -> int:
-        return self._major.shape[1]
-
-    def orthonormal(self, rows: Index | slice, with_major: bool) -> Array:
-        """Some rows of an orthonormal basis of `matrix`, or of what it adds to the major factor."""
-        major = self._major[rows]
-        minor = (self._minor[rows] - major @ self._means) @ self._whitener.T
-        return np.hstack([major.toarray() * np.sqrt(self._share), minor]) if with_major else minor
-
-    def hat(self, rows: Index) -> list[tuple[Array, Array]]:
+    def hat(self, matrix: Sparse) -> list[tuple[Array, Array]]:
         """Pairs (R, A) whose R A R′ add up to the hat matrix on these rows."""
-        major = self._major[rows]
-        minor = self._minor[rows] - major @ self._means
-        groups, touched = np.unique(major.indices), np.unique(minor.indices)
+        major, minor = self._split(matrix)
+        minor = minor - major @ self._means
+        levels, touched = np.unique(major.indices), np.unique(minor.indices)
         return [
-            (major[:, groups].toarray(), np.diag(self._share[groups])),
+            (major[:, levels].toarray(), np.diag(self._inverse_sizes[levels])),
             (minor[:, touched].toarray(), self._inverse[np.ix_(touched, touched)]),
         ]
+
+
+def side_by_side(*parts: Array | Sparse) -> Sparse:
+    """Sparse or dense matrices as one CSR matrix."""
+    matrices = [sparse.csr_array(part) for part in parts]
+    return sparse.hstack(matrices, format="csr") if len(parts) > 1 else matrices[0]
+
+
+def _gram(matrix: Sparse) -> Sparse:
+    return matrix.T.tocsr() @ matrix
 
 
 def _row_forms(rows: Sparse, middle: Array) -> Array:
@@ -165,17 +237,3 @@ def _row_forms(rows: Sparse, middle: Array) -> Array:
         products *= middle[rows.indices[entry], rows.indices[entry + gap]]
         forms += (2 if gap else 1) * np.bincount(row[entry], products, len(counts))
     return forms
-
-
-def _rank_bound(effects: Sequence[FixedEffect], recipes: Sequence[Sparse]) -> int:
-    """Columns less connected groups: exact for two sets of intercepts, else an upper bound."""
-    from scipy.sparse.csgraph import connected_components
-
-    def groups(first: Index, second: Index) -> int:
-        size = first.max() + second.max() + 2
-        links = (np.ones(len(first)), (first, first.max() + 1 + second))
-        return connected_components(sparse.coo_array(links, (size, size)), directed=False)[0]
-
-    factors = [effect.codes for effect in effects if effect.has_intercept]
-    shared = [max(groups(a, b) for a in factors[:k]) for k, b in enumerate(factors) if k]
-    return sum(recipe.shape[1] for recipe in recipes) - sum(shared)

@@ -2,41 +2,38 @@
 
 from typing import Protocol
 
-from hdmpy.arrays import Array, Index
-from hdmpy.linalg.projection import Span
+from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.score_variance import Part
-
-# A candidate with less than this share of its spread left is absorbed. The bound is loose enough
-# to catch dependence that was rounded to single precision.
-ABSORBED = 1e-7
+from hdmpy.linalg.variables import Variables
+from hdmpy.rows.column import Column
 
 
 class Candidates(Protocol):
-    """Weighted columns, with a span projected out, scaled to unit length.
+    """X: weighted columns, less their projection on the unpenalised ones, scaled to unit length.
 
     Attributes
     ----------
-    span : what is projected out.
     norms : each column's length before scaling; zero, like the column, if it is absorbed.
     """
 
-    span: Span
+    unpenalised: Projection
     norms: Array
 
-    def inner(self, values: Array) -> Array:
-        """X′V, for a matrix V."""
+    def xty(self, variables: Variables) -> Array:
+        """X′V, from the cross-products if they are known."""
 
-    def combine(self, chosen: Index, coefficients: Array) -> Array:
+    def cross(self, values: Column) -> Array:
+        """X′V for any weighted matrix, in one pass."""
+
+    def combine(self, chosen: Index, coefficients: Array | Sparse) -> Column:
         """X[:, chosen] B, for a matrix B."""
 
-    def columns(self, chosen: Index, rows: Index | None = None) -> Array:
-        """X[rows, chosen], dense; all rows by default."""
+    def columns(self, chosen: Index) -> Column:
+        """X[:, chosen], dense."""
 
     def gram(self, chosen: Index) -> Array:
         """X[:, chosen]′X, for sorted columns."""
 
-    def score_variances(self, residuals: Array, part: Part) -> Array:
-        """One term of the variance of Σᵢ xᵢⱼeᵢ, for each column j and each residual e."""
-
-    def purged(self, span: Span) -> "Candidates":
-        """The same columns with a wider span projected out, sharing their storage."""
+    def score_variances(self, residuals: Column, count: int, part: Part) -> Array:
+        """Columns × residuals: one term of the variance of Σᵢ xᵢⱼeᵢ, for `count` residuals e."""

@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 from hdmpy.arrays import NOTHING, Array, Index
 
 SMALL = 32  # LAPACK uses one thread up to this size.
+DEPENDENT = 1e-11  # In a refit, a unit column that adds less than this to its squares is left out.
 
 
 def independent_cholesky(gram: Array, tolerance: float) -> tuple[Index, Array]:
@@ -65,7 +66,7 @@ def cholesky_solve(factor: Array, right: Array) -> Array:
 
 def gram_solve(gram: Array, right: Array) -> Array:
     """Least squares from a unit-diagonal Gram matrix; dependent columns get zero."""
-    independent, factor = independent_cholesky(gram, 1e-11)
+    independent, factor = independent_cholesky(gram, DEPENDENT)
     solution = np.zeros(right.shape)
     solution[independent] = cholesky_solve(factor, right[independent])
     return solution

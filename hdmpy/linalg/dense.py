@@ -1,94 +1,100 @@
-"""Candidates stored densely, column by column."""
+"""Candidates that are read densely."""
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, blocks, dots, reciprocal, squares
-from hdmpy.linalg.candidates import ABSORBED
-from hdmpy.linalg.projection import Span
+from hdmpy.arrays import CACHE, TILE, Array, Index, Sparse, dots, reciprocal, slices
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.purged import Purged
 from hdmpy.linalg.score_variance import Part
+from hdmpy.linalg.tiles import Tiles, scratch
+from hdmpy.linalg.variables import Variables
+from hdmpy.rows.column import Column
+from hdmpy.rows.groups import by_level
+from hdmpy.rows.sums import LevelSums, Scattered
+from hdmpy.tolerances import ABSORBED
 
-FEW = 3  # Up to this many vectors, a product with each beats one product with all.
+SUMS_SHARE = 1 / 8  # Group sums may take this share of the matrix's size. More take more passes.
 
 
 class DenseCandidates:
-    """One working copy, projected in place. A purged view projects further as it goes."""
+    """The first `count` of some purged columns, as `Candidates`."""
 
-    def __init__(self, values: Array, span: Span, norms: Array, pending: bool = False) -> None:
-        self._values, self._pending = values, pending
-        self.span, self.norms = span, norms
-        self._scale = reciprocal(norms)[:, None]
+    def __init__(self, purged: Purged, count: int, unpenalised: Projection) -> None:
+        self.unpenalised = unpenalised
+        norms = purged.norms[:count]
+        self.norms = norms * (norms > ABSORBED * purged.spreads[:count])
+        self._purged, self._rows = purged, purged.rows
+        self._all = np.arange(count)
+        self._scale = reciprocal(self.norms)[:, None]
 
-    @classmethod
-    def build(cls, values: Array, span: Span) -> "DenseCandidates":
-        """Take over a column-major array."""
-        # Blocks stay in the cache from step to step, but each must read the whole basis.
-        parts = blocks(values.shape[1], len(values), 2**19, least=4 * span.basis.shape[1] - 3)
-        norms = [span.sweep(values[:, part], ABSORBED) for part in parts]
-        return cls(values, span, np.concatenate([np.empty(0), *norms]))
+    def xty(self, variables: Variables) -> Array:
+        known = variables.products.known_products(self._purged, variables)
+        if known is None:
+            return self.cross(variables.values)
+        return self._scale * known[:, : len(self.norms)].T
 
-    def _finish(self, values: Array) -> Array:
-        return self.span.residual(values) if self._pending else values
+    def cross(self, values: Column) -> Array:
+        return self._scale * self._rows.sum(_products, self._purged.tiles, self._all, values)
 
-    def inner(self, values: Array) -> Array:
-        return self._scale * _inner(self._values, self._finish(values))
+    def combine(self, chosen: Index, coefficients: Array | Sparse) -> Column:
+        return self._purged.take(chosen) @ (coefficients * self._scale[chosen])
 
-    def combine(self, chosen: Index, coefficients: Array) -> Array:
-        weights = (self._scale[chosen] * coefficients).T
-        combined = np.empty((len(weights), len(self._values)))
-        for rows in blocks(len(self._values), len(chosen), 2**18):
-            combined[:, rows] = weights @ self._values.T[chosen, rows]
-        return self._finish(combined.T)
-
-    def columns(self, chosen: Index, rows: Index | None = None) -> Array:
-        if rows is not None and self._pending:
-            return self.columns(chosen)[rows]
-        stored = self._values.T if rows is None else self._values.T.take(rows, axis=1)
-        whole = rows is not None and np.array_equal(chosen, np.arange(len(stored)))
-        columns = stored if whole else stored[chosen]
-        columns *= self._scale[chosen]
-        return self._finish(columns.T)
+    def columns(self, chosen: Index) -> Column:
+        return self._purged.take(chosen) * self._scale[chosen, 0]
 
     def gram(self, chosen: Index) -> Array:
-        nobs, width = self._values.shape
-        if self._pending:  # The stored columns' products would cancel badly.
-            parts = blocks(len(chosen), nobs, 2**21, least=16)
-            return np.vstack([self.inner(self.columns(chosen[part])).T for part in parts])
-        if len(chosen) == width:
-            gram = self._values.T @ self._values
-        else:
-            first, *others = blocks(nobs, len(chosen), 2**19, least=2048)
-            gram = (self._values.T[:, first] @ self._values.T[chosen, first].T).T
-            for rows in others:
-                gram += (self._values.T[:, rows] @ self._values.T[chosen, rows].T).T
+        count = len(self.norms)
+        if len(chosen) == count:
+            self._purged.pair_all()
+        gram = self._purged.known_products(chosen, slice(count))
+        if gram is None:
+            gram = self._rows.sum(
+                _products, self._purged.tiles, self._all, self._purged.take(chosen)
+            ).T
         gram *= self._scale[chosen]
         gram *= self._scale.T
         return gram
 
-    def score_variances(self, residuals: Array, part: Part) -> Array:
-        nobs, width = self._values.shape
-        variances = np.zeros((width, residuals.shape[1]))
-        squared = np.square(residuals, order="F")
-        summers = [] if part.groups is None else [part.summer(column) for column in residuals.T]
-        least = 1 if summers and not self._pending else 16
-        for chosen in blocks(width, nobs, 2**16 if summers else 2**19, least):
-            columns = self._finish(self._values[:, chosen])
-            if not summers:
-                for rows in blocks(nobs, columns.shape[1], 2**19):
-                    variances[chosen] += _inner(np.square(columns[rows]), squared[rows])
-            for k, summer in enumerate(summers):
-                sums = summer @ columns
-                variances[chosen, k] = dots(sums, part.smooth(sums))
+    def score_variances(self, residuals: Column, count: int, part: Part) -> Array:
+        tiles, groups = self._purged.tiles, part.groups
+        if groups is None:
+            return self._rows.sum(_squared_scores, tiles, self._all, residuals) * self._scale**2
+
+        variances = np.empty((len(self._all), count))
+        budget = max(4 * TILE, int(SUMS_SHARE * self._rows.count * len(self._all)))
+        for some in slices(len(self._all), groups.count * count, budget):
+            found = self._rows.sum(
+                _summed_scores, tiles, self._all[some], residuals, groups.codes, groups.count
+            )
+            for k, sums in enumerate(found):
+                variances[some, k] = dots(sums, part.smooth(sums))
         return variances * self._scale**2
 
-    def purged(self, span: Span) -> "DenseCandidates":
-        nobs, width = self._values.shape
-        norms = np.zeros(width)
-        for chosen in blocks(width, nobs, least=16):
-            norms[chosen] = np.sqrt(squares(span.residual(self._values[:, chosen])))
-        return DenseCandidates(self._values, span, norms * (norms > ABSORBED * self.norms), True)
+
+def _products(tiles: Tiles, places: Index, values: Array) -> Array:
+    """Columns × values."""
+    products = np.empty((len(places), values.shape[1]))
+    # Each tile reads all the values, so for many of those it must be wide.
+    for some, tile in tiles.each(places, max(TILE, 8 * values.size)):
+        products[some] = tile.T @ values
+    return products
 
 
-def _inner(columns: Array, vectors: Array) -> Array:
-    if 0 < vectors.shape[1] <= FEW:
-        return np.array([vector @ columns for vector in vectors.T]).T
-    return columns.T @ vectors
+def _squared_scores(tiles: Tiles, places: Index, residuals: Array) -> Array:
+    """Columns × residuals: Σᵢ xᵢⱼ²eᵢ²."""
+    squared_residuals = np.square(residuals, order="F")
+    sums = np.empty((len(places), residuals.shape[1]))
+    for some, tile in tiles.each(places, max(CACHE, residuals.size)):
+        sums[some] = np.square(tile, out=scratch(tile)).T @ squared_residuals
+    return sums
+
+
+def _summed_scores(
+    tiles: Tiles, places: Index, residuals: Array, codes: Index, count: int
+) -> tuple[Array | Scattered, ...]:
+    """For each residual, groups × columns: Σᵢ xᵢⱼeᵢ within each group."""
+    found = [LevelSums(by_level(codes, count, own[:, None]), len(places)) for own in residuals.T]
+    for some, tile in tiles.each(places, TILE):
+        for sums in found:
+            sums.fill(some, tile)
+    return tuple(sums.result() for sums in found)

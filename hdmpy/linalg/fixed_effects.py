@@ -3,11 +3,33 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse, reciprocal, renumber
+from hdmpy.arrays import Array, reciprocal
+from hdmpy.rows.column import ONES, Column, derive, look_up, stack
+from hdmpy.rows.groups import Groups, by_level
+from hdmpy.rows.interface import Rows
+from hdmpy.tolerances import RESIDUE_OF_SIZE
 
-RESIDUE = 1e-13  # A level has no slope if less than this share of the variable's size is left.
+
+@dataclass(frozen=True, eq=False)
+class LevelBasis:
+    """Weighted columns that span a factor, and are orthogonal within each level.
+
+    Attributes
+    ----------
+    matrix : sparse, with one column for each level and variable. It is zero where a level has too
+        few rows for that slope.
+    recipes : levels × variables × columns: the coefficients that make each column.
+    rank : the number of columns that are not zero.
+    """
+
+    matrix: Column
+    recipes: Array
+    rank: int
+
+    @property
+    def width(self) -> int:
+        return self.recipes.shape[0] * self.recipes.shape[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,64 +38,45 @@ class FixedEffect:
 
     Attributes
     ----------
-    codes : each row's level, from zero and without gaps.
     slopes : the variables whose slopes differ by level, unweighted.
     """
 
-    codes: Index
-    slopes: tuple[Array, ...] = ()
+    groups: Groups
+    slopes: tuple[Column, ...] = ()
     has_intercept: bool = True
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return int(self.codes.max()) + 1, self.has_intercept + len(self.slopes)
+    def variables(self) -> list[Column]:
+        return [ONES, *self.slopes] if self.has_intercept else list(self.slopes)
 
-    @property
-    def variables(self) -> Array:
-        """Rows × variables."""
-        intercept = [np.ones(len(self.codes))] if self.has_intercept else []
-        return np.column_stack([*intercept, *self.slopes])
+    def on(self, rows: Rows) -> "FixedEffect":
+        return replace(self, groups=self.groups.on(rows))
 
-    def take(self, rows: Index) -> "FixedEffect":
-        slopes = tuple(values[rows] for values in self.slopes)
-        return replace(self, codes=renumber(self.codes[rows]), slopes=slopes)
-
-    def fitted(self, coefficients: Array) -> Array:
+    def fitted(self, coefficients: Array) -> Column:
         """Each row's effect, from coefficients that may have a further axis."""
-        return np.einsum("ik,ik...->i...", self.variables, coefficients[self.codes])
+        own = look_up(coefficients, self.groups.codes)
+        return derive(np.einsum, "ik,ik...->i...", stack(*self.variables), own)
 
-    def basis(self, root: Array) -> tuple[Sparse, Sparse]:
-        """Orthogonal columns with its weighted span, and the coefficients that make each.
-
-        The variables are orthogonalised within each level, so calendar years lose no precision.
-        A level with too few rows for a slope gets no column for it.
-        """
-        (levels, width), codes = self.shape, self.codes
+    def basis(self, rows: Rows, sqrt_weights: Column) -> LevelBasis:
+        """Gram–Schmidt within each level, so that calendar years lose no precision."""
+        groups, width = self.groups, len(self.variables)
         if not self.slopes:
-            return _by_level(codes, root[:, None], levels), sparse.eye_array(levels, format="csr")
+            matrix = derive(by_level, groups.codes, groups.count, sqrt_weights[:, None])
+            return LevelBasis(matrix, np.ones((groups.count, 1, 1)), groups.count)
 
-        def sums(values: Array) -> Array:
-            return np.bincount(codes, values, levels)
-
-        columns = self.variables * root[:, None]
-        recipes, sizes = np.tile(np.eye(width), (levels, 1, 1)), np.zeros((levels, width))
-        for k, column in enumerate(columns.T):
-            before = sums(column**2)
+        recipes = np.tile(np.eye(width), (groups.count, 1, 1))
+        sizes = np.zeros((groups.count, width))
+        columns: list[Column] = []
+        for k, variable in enumerate(self.variables):
+            column = variable * sqrt_weights
+            before = groups.sum(rows, column * column)
             for earlier in 2 * list(range(k)):  # A second sweep removes the first one's rounding.
-                slope = sums(column * columns[:, earlier]) * reciprocal(sizes[:, earlier])
-                column -= slope[codes] * columns[:, earlier]
+                slope = groups.sum(rows, column * columns[earlier]) * reciprocal(sizes[:, earlier])
+                column = column - look_up(slope, groups.codes) * columns[earlier]
                 recipes[:, :, k] -= slope[:, None] * recipes[:, :, earlier]
-            left = sums(column**2)
-            sizes[:, k] = np.where(left > RESIDUE**2 * before, left, 0)
-        live = np.flatnonzero(sizes)
-        owners = np.repeat(np.arange(levels), width)
-        coefficients = _by_level(owners, recipes.reshape(-1, width), levels)
-        return _by_level(codes, columns, levels)[:, live], coefficients[:, live]
-
-
-def _by_level(codes: Index, values: Array, levels: int) -> Sparse:
-    """A matrix with each row's values in the columns of its level."""
-    rows, width = values.shape
-    columns = width * codes[:, None] + np.arange(width)
-    starts = width * np.arange(rows + 1)
-    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (rows, levels * width))
+            left = groups.sum(rows, column * column)
+            sizes[:, k] = np.where(left > RESIDUE_OF_SIZE**2 * before, left, 0)
+            columns.append(column)
+        values = stack(*columns) * look_up(sizes > 0, groups.codes)
+        matrix = derive(by_level, groups.codes, groups.count, values)
+        return LevelBasis(matrix, recipes, int(np.count_nonzero(sizes)))

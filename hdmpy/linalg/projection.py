@@ -1,224 +1,264 @@
-"""The space that a regression's columns span: projection, coefficients and leverage."""
+"""Least squares on a set of columns: coefficients, residuals, and adding further columns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
-from scipy import linalg, sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, dots, reciprocal, squares
-from hdmpy.linalg.absorber import Absorber
+from hdmpy.arrays import NOTHING, Array, Index, Sparse, as_slice, reciprocal, squares
+from hdmpy.linalg.absorber import Absorber, side_by_side
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
+from hdmpy.linalg.hat import Hat
+from hdmpy.linalg.purged import Fitted, Purged, fit_columns
+from hdmpy.linalg.tiles import tiles_of
+from hdmpy.linalg.variables import CrossProducts, Variables
+from hdmpy.rows.column import Column, Factored, derive, stack
+from hdmpy.rows.interface import Rows
+from hdmpy.tolerances import CANCELLED, FRAGILE, RESIDUE_OF_SIZE, RESIDUE_OF_SPREAD
 
-# A column is rounding residue if less than this share of its spread, or of its size, is left.
-RESIDUE_OF_SPREAD = 1e-11
-RESIDUE_OF_SIZE = 1e-13
+# A column that adds less than this share of its squares to those beside it is doubtful: their Gram
+# matrix cannot tell what it adds, so it is added later from its residuals.
+DOUBTFUL = 1e-6
+ITERATED_RESIDUE = 1e-8  # Conjugate gradients can leave this share of an absorbed column's spread.
 
 
 @dataclass(frozen=True, eq=False)
-class Span:
-    """Absorbed sparse columns, then an orthonormal basis of what dense columns add.
+class Projection:
+    """The fixed effects, any dummies that are absorbed with them, and then dense columns.
 
-    Coefficient vectors list the absorber's columns and then the dense ones. Their last
-    ``len(ids)`` entries belong to the columns `ids`; those before are fixed effects.
+    Coefficients are those of the columns `ids`, of which the absorbed dummies come first.
 
     Attributes
     ----------
-    root : square roots of the weights, by which all rows are already multiplied.
-    transform : the coefficients that make each column of `basis`.
-    sizes : the length of the column behind each coefficient.
-    slack : scales the share of its spread that a target must add to the span.
+    basis : an orthonormal basis of what the dense columns add to the absorber's.
+    transform : ids × basis: the coefficients that make each column of the basis.
+    sizes : the length of each of the columns `ids`.
+    slack : scales the share of its spread that a target must add.
     """
 
-    root: Array
+    basis: Variables
     absorber: Absorber | None
     ids: Index
-    basis: Array
     transform: Array
     sizes: Array
     slack: float = 1.0
+    # Recipes often ask twice for the same residuals, or for the same wider projection.
+    _fits: WeakKeyDictionary[Variables, tuple[Array, Variables]] = field(
+        default_factory=WeakKeyDictionary, init=False
+    )
+    _wider: dict[tuple[Any, ...], "Projection"] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
-        cls, root: Array, absorber: Absorber | None = None, ids: Index = NOTHING, slack: float = 1.0
-    ) -> "Span":
-        sizes = np.sqrt(absorber.matrix.power(2).sum(axis=0)) if absorber else np.empty(0)
-        basis = np.empty((len(root), 0), order="F")
-        return cls(root, absorber, ids, basis, np.empty((len(sizes), 0)), sizes, slack)
+        cls,
+        products: CrossProducts,
+        absorber: Absorber | None = None,
+        ids: Index = NOTHING,
+        slack: float = 1.0,
+    ) -> "Projection":
+        """The projection on an absorber's columns alone. `ids` name its accepted dummies."""
+        sizes = absorber.sizes[absorber.places] if absorber else np.empty(0)
+        basis = Variables(products, np.empty((0, 0)))
+        return cls(basis, absorber, ids, np.empty((len(ids), 0)), sizes, slack)
+
+    @property
+    def rows(self) -> Rows:
+        return self.basis.products.rows
+
+    @property
+    def sqrt_weights(self) -> Column:
+        return self.basis.products.sqrt_weights
 
     @property
     def rank(self) -> int:
-        return self.basis.shape[1] + (self.absorber.rank if self.absorber else 0)
+        return len(self.basis) + (self.absorber.rank if self.absorber else 0)
 
     @property
-    def exact_leverage(self) -> bool:
-        return self.absorber is None or self.absorber.direct
+    def df_resid(self) -> int:
+        return self.rows.count - self.rank
+
+    @property
+    def dummy_count(self) -> int:
+        return len(self.absorber.places) if self.absorber else 0
+
+    @property
+    def has_leverages(self) -> bool:
+        return self.absorber is None or self.absorber.is_direct
 
     @cached_property
-    def _constant(self) -> Array:
-        """The unit-length constant's inner products with the absorber's columns and the basis."""
-        constant = self.root / np.sqrt(self.root @ self.root)
-        absorbed = [self.absorber.matrix.T @ constant] if self.absorber else []
-        return np.concatenate([*absorbed, constant @ self.basis])
-
-    @cached_property
-    def _only_column(self) -> Array:
-        """A basis of one column as a row; as one number if it is the same throughout."""
-        row = self.basis.T
-        return row[:, :1] if row.min() == row.max() else row
-
-    def _subtract(self, values: Array, coefficients: Array | None) -> tuple[Array, Array]:
-        """Project out in place and add to `coefficients`.
-
-        Returns each column's explained sum of squares, and the part of it that is its mean's.
-        """
-        nobs, width = values.shape
-        explained, mean, first = np.zeros(width), np.zeros(width), 0
-        if self.absorber:
-            matrix, first = self.absorber.matrix, self.absorber.matrix.shape[1]
-            for part in blocks(width, nobs, 2**20):
-                moments = matrix.T @ values[:, part]
-                absorbed = self.absorber.solve(moments, values[:, part])
-                values[:, part] -= matrix @ absorbed
-                explained[part] = dots(absorbed, moments)
-                mean[part] = self._constant[:first] @ absorbed
-                if coefficients is not None:
-                    coefficients[:first, part] += absorbed
-        loads = self.basis.T @ values
-        if len(loads) == 1:
-            for part in blocks(width, self._only_column.size):
-                values.T[part] -= loads.T[part] * self._only_column
-        elif len(loads):
-            for part in blocks(nobs, width, 2**18, least=256):
-                values.T[:, part] -= loads.T @ self.basis.T[:, part]
-        if coefficients is not None:
-            coefficients += self.transform @ loads
-        return explained + squares(loads), (mean + self._constant[first:] @ loads) ** 2
-
-    def sweep(
-        self, values: Array, residue: float = RESIDUE_OF_SPREAD, coefficients: Array | None = None
-    ) -> Array:
-        """Project the span out of `values` in place, and return the norms that are left.
-
-        Columns of which only rounding residue is left become exactly zero.
-        """
-        explained, level = self._subtract(values, coefficients)
-        left = squares(values)
-        size = explained + left
-        again = np.flatnonzero(left < 1e-4 * size)  # Cancellation has left these inexact.
-        for part in blocks(len(again), len(values), 2**20):
-            inexact = again[part]
-            redone = values[:, inexact]
-            change = None if coefficients is None else coefficients[:, inexact]
-            self._subtract(redone, change)
-            left[inexact] = squares(redone)
-            floor = residue**2 * (size[inexact] - level[inexact])
-            alive = left[inexact] > np.maximum(floor, RESIDUE_OF_SIZE**2 * size[inexact])
-            values[:, inexact] = redone * alive
-            left[inexact] *= alive
-            if coefficients is not None:
-                coefficients[:, inexact] = change
-        return np.sqrt(left)
-
-    def residual(self, values: Array) -> Array:
-        """What the span leaves of a vector or of each column of a matrix."""
-        left = np.array(values.reshape(len(values), -1), dtype=float, order="F")
-        self.sweep(left, residue=0)
-        return left.reshape(values.shape)
-
-    def fit(self, values: Array) -> tuple[Array, Array]:
-        """Least-squares coefficients and residuals of a vector or of each column of a matrix."""
-        left = np.array(values.reshape(len(values), -1), dtype=float, order="F")
-        coefficients = np.zeros((len(self.transform), left.shape[1]))
-        self.sweep(left, 0, coefficients)
-        return coefficients.reshape(-1, *values.shape[1:]), left.reshape(values.shape)
+    def hat(self) -> Hat:
+        return Hat(self.rows, self.basis.factored, self.absorber)
 
     def positions(self, ids: Index) -> Index:
-        """Where the coefficients of these columns stand in a coefficient vector."""
-        first = len(self.transform) - len(self.ids)
-        place = {column: first + k for k, column in enumerate(self.ids.tolist())}
+        """Where these columns stand in `ids`."""
+        place = {column: k for k, column in enumerate(self.ids.tolist())}
         return np.array([place[column] for column in ids.tolist()], dtype=np.intp)
 
-    def extended(self, values: Array, ids: Index, residue: float = RESIDUE_OF_SPREAD) -> "Span":
-        """The span with the independent ones of these dense columns.
+    # Variables: these are small-matrix work, unless dummies are absorbed or digits cancel.
 
-        Well-separated columns are orthonormalised together through their Gram matrix. Doubtful
-        ones go round again as explicit residuals, which keeps the accuracy of a QR factorisation.
+    def fit(self, variables: Variables) -> tuple[Array, Variables]:
+        """Least-squares coefficients, ids × variables, and the residuals."""
+        if variables not in self._fits:
+            self._fits[variables] = self._fit(variables)
+        return self._fits[variables]
+
+    def _fit(self, variables: Variables) -> tuple[Array, Variables]:
+        if self.dummy_count:
+            purged = self.purge(variables.values, len(variables))
+            residuals = variables.products.add_computed(purged.values, len(variables))
+            return self.coefficients(purged), residuals * (purged.norms > 0)
+
+        loads = self.basis.cross(variables)
+        residuals = variables - self.basis @ loads
+        left = residuals.squares()
+        size = left + squares(loads)
+        if (left >= np.maximum(CANCELLED * size, FRAGILE * residuals.bulk())).all():
+            return self.transform @ loads, residuals
+
+        loads, residuals = self._again(loads, residuals)
+        fragile = np.flatnonzero(residuals.squares() < FRAGILE * residuals.bulk())
+        if len(fragile):
+            loads, residuals = self._again(loads, residuals.recomputed(fragile))
+        is_real = residuals.squares() > RESIDUE_OF_SIZE**2 * size
+        return self.transform @ loads, residuals * is_real
+
+    def _again(self, loads: Array, residuals: Variables) -> tuple[Array, Variables]:
+        """Take out what rounding has left of the basis."""
+        more = self.basis.cross(residuals)
+        return loads + more, residuals - self.basis @ more
+
+    def residual(self, variables: Variables) -> Variables:
+        return self.fit(variables)[1]
+
+    def extended(
+        self, variables: Variables, ids: Index, residue: float = RESIDUE_OF_SPREAD
+    ) -> "Projection":
+        """The projection with those of the variables that add over `residue` of their spread.
+
+        Well-separated ones are orthonormalised together, through their Gram matrix. Doubtful ones
+        go round again, which keeps the accuracy of a QR factorisation.
         """
         if not len(ids):
             return self
-        old, explained = self.basis.shape[1], np.zeros((len(self.transform), len(ids)))
-        basis = np.empty((len(values), old + len(ids)), order="F")
-        basis[:, :old], basis[:, old:], left = self.basis, values, basis[:, old:]
-        norms = self.sweep(left, residue if self.exact_leverage else max(residue, 1e-8), explained)
+        key = variables, ids.tobytes(), residue
+        if key not in self._wider:
+            wider = self._extended(variables, ids, residue)
+            if wider is self:
+                return self
+            self._wider.clear()  # Only the last is kept, so that none outstays its use.
+            self._wider[key] = wider
+        return self._wider[key]
+
+    def _extended(self, variables: Variables, ids: Index, residue: float) -> "Projection":
+        if not self.has_leverages:
+            residue = max(residue, ITERATED_RESIDUE)
+        explained, residuals = self.fit(variables)
+        gram, extent = residuals.cross(residuals), variables.extent
+        norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+        is_real = norms > np.maximum(residue * extent.spreads, RESIDUE_OF_SIZE * extent.sizes)
         # Large coefficients that cancel leave large rounding errors.
-        real = norms > RESIDUE_OF_SIZE / 10 * (self.sizes @ np.abs(explained))
-        scale = reciprocal(norms * real)
-        clear, factor = independent_cholesky((left.T @ left) * scale * scale[:, None], 1e-6)
+        is_real &= norms > RESIDUE_OF_SIZE / 10 * (self.sizes @ np.abs(explained))
+        scale = reciprocal(norms * is_real)
+        clear, factor = independent_cholesky(gram * scale * scale[:, None], DOUBTFUL)
         if not len(clear):
             return self
-        new, doubtful = len(clear), scale > 0
-        doubtful[clear] = False
+
         mix = (invert_lower(factor) * scale[clear]).T
-        left = _remix(left, clear, mix)
-        if factor.diagonal().min() < 0.05:
-            polish = invert_lower(np.linalg.cholesky(left.T @ left)).T
-            _remix(left, np.arange(new), polish)
-            mix = mix @ polish
-        transform = np.zeros((len(explained) + new, old + new))
-        transform[:-new, :old] = self.transform
-        transform[:-new, old:] = -explained[:, clear] @ mix
-        transform[-new:, old:] = mix
-        sizes = np.append(self.sizes, np.sqrt(squares(values))[clear])
-        span = Span(
-            self.root,
-            self.absorber,
-            np.append(self.ids, ids[clear]),
-            basis[:, : old + new],
-            transform,
-            sizes,
-            self.slack,
+        added = residuals[as_slice(clear)] @ mix
+        transform = np.zeros((len(self.ids) + len(clear), len(self.basis) + len(clear)))
+        transform[: len(self.ids), : len(self.basis)] = self.transform
+        transform[: len(self.ids), len(self.basis) :] = -explained[:, clear] @ mix
+        transform[len(self.ids) :, len(self.basis) :] = mix
+        wider = Projection(
+            absorber=self.absorber,
+            slack=self.slack,
+            basis=Variables.side_by_side([self.basis, added]),
+            ids=np.concatenate([self.ids, ids[clear]]),
+            transform=transform,
+            sizes=np.concatenate([self.sizes, extent.sizes[clear]]),
         )
-        return span.extended(values[:, doubtful], ids[doubtful], residue)
+        fragile = (FRAGILE * added.bulk() > 1).nonzero()[0]
+        if len(fragile):
+            wider = wider._polished(len(self.basis) + fragile)
+
+        is_real[clear] = False
+        doubtful = is_real.nonzero()[0]
+        return (
+            wider.extended(variables[doubtful], ids[doubtful], residue) if len(doubtful) else wider
+        )
+
+    def _polished(self, fragile: Index) -> "Projection":
+        """The basis made orthonormal to full precision, from the rows of its fragile columns."""
+        basis = self.basis.recomputed(fragile)
+        polish = invert_lower(np.linalg.cholesky(basis.cross(basis))).T
+        return replace(self, basis=basis @ polish, transform=self.transform @ polish)
+
+    def weights(self, ids: Index) -> Factored:
+        """Rows × ids: the coefficients of these columns, as weighted sums of any outcome."""
+        places = self.positions(ids)
+        mix = self.transform[places].T
+        if self.absorber is None or (places >= self.dummy_count).all():
+            return (self.basis @ mix).factored
+        units = np.zeros((self.absorber.width, len(ids)))
+        is_dummy = places < self.dummy_count
+        units[self.absorber.places[places[is_dummy]], is_dummy] = 1
+        return Factored(self.sparse_columns, np.vstack([self.absorber.solve(units), mix]))
+
+    # Any columns: these take passes over the rows.
+
+    def purge(self, values: Column, width: int) -> Purged:
+        """Take the projection out of a weighted matrix."""
+        return self.purge_tiles(tiles_of(values), width)
+
+    def purge_tiles(self, tiles: Column, width: int, paired: Index = NOTHING) -> Purged:
+        return Purged(self.hat, self.sqrt_weights, tiles, width, paired)
+
+    def slopes(self, values: Column) -> Array:
+        """The coefficients of a weighted vector."""
+        if self.absorber:  # Its normal equations can need the second round.
+            return self.coefficients(self.purge(values[:, None], 1))[:, 0]
+        fitted = fit_columns(self.hat, self.sqrt_weights, tiles_of(values[:, None]), np.arange(1))
+        return self.coefficients(fitted)[:, 0]
+
+    def fixed_effects(self, values: Column, width: int = 1) -> list[Array]:
+        """Each factor's levels × variables × columns, for a matrix net of the dense fit."""
+        if not (self.absorber and self.absorber.effects):
+            return []
+        hat = Projection.of(self.basis.products, self.absorber, self.ids[: self.dummy_count]).hat
+        fitted = fit_columns(hat, self.sqrt_weights, tiles_of(values), np.arange(width))
+        return self.absorber.levels(fitted.absorbed)
+
+    def coefficients(self, fitted: Fitted | Purged) -> Array:
+        """Those on the columns `ids`."""
+        coefficients = self.transform @ fitted.loads
+        if self.absorber:
+            coefficients[: self.dummy_count] += fitted.absorbed[self.absorber.places]
+        return coefficients
 
     @cached_property
-    def leverage(self) -> Array:
-        dense = np.einsum("ij,ij->i", self.basis, self.basis)
-        return dense + self.absorber.leverage if self.absorber else dense
-
-    def orthonormal(self, rows: Index | slice, with_major: bool) -> Array:
-        """Some rows of an orthonormal basis, with or without the largest fixed effect's columns."""
-        if self.absorber is None:
-            return self.basis[rows]
-        return np.hstack([self.absorber.orthonormal(rows, with_major), self.basis[rows]])
-
-    def hat(self, rows: Index) -> tuple[Array, Array]:
-        """R and A such that R A R′ is the hat matrix on these rows."""
-        pairs = [(self.basis[rows], np.eye(self.basis.shape[1]))]
-        pairs += self.absorber.hat(rows) if self.absorber else []
-        return np.hstack([pair[0] for pair in pairs]), linalg.block_diag(*(p[1] for p in pairs))
-
-    @cached_property
-    def columns(self) -> Sparse:
+    def sparse_columns(self) -> Column:
         """The absorber's columns beside the basis, as one sparse matrix."""
-        parts = [self.absorber.matrix] if self.absorber else []
-        return sparse.hstack([*parts, sparse.csr_array(self.basis)], format="csr")
+        absorbed = [self.absorber.matrix] if self.absorber else []
+        return derive(side_by_side, *absorbed, self.basis.values)
 
-    def influence(self, ids: Index) -> tuple[Array | Sparse, Array]:
-        """Z and C such that the coefficients of the columns `ids` on any v are (Z C)′v."""
-        place = self.positions(ids)
-        mix = self.transform[place].T
-        absorbed = len(self.transform) - self.basis.shape[1]
-        if self.absorber is None or (place >= absorbed).all():
-            first = int(mix.any(axis=1).argmax()) if mix.size else 0
-            return self.basis[:, first:], mix[first:]
-        units = (np.arange(absorbed)[:, None] == place).astype(float)
-        return self.columns, np.vstack([self.absorber.solve(units), mix])
+    def dense_columns(self) -> Factored:
+        """Independent dense columns that span the same space, if it has no fixed effects."""
+        if self.absorber is None:
+            return self.basis.factored
+        places = self.absorber.places
+        dummies = derive(_densified, self.absorber.matrix, places, width=len(places))
+        return Factored(stack(dummies, self.basis.values), np.eye(self.rank))
 
 
-def _remix(columns: Array, chosen: Index, mix: Array) -> Array:
-    """Overwrite the first columns with ``columns[:, chosen] @ mix``, and return those."""
-    picked = slice(None) if len(chosen) == columns.shape[1] else chosen
-    for rows in blocks(len(columns), len(chosen), 2**18, least=1024):
-        columns.T[: len(chosen), rows] = mix.T @ columns.T[picked, rows]
-    return columns[:, : len(chosen)]
+def least_squares(regressors: Variables, outcomes: Variables) -> Array:
+    """Regressors × outcomes: coefficients without an intercept. Dependent regressors get zero."""
+    span = Projection.of(regressors.products).extended(regressors, np.arange(len(regressors)))
+    coefficients = np.zeros((len(regressors), len(outcomes)))
+    coefficients[span.ids] = span.transform @ span.basis.cross(outcomes)
+    return coefficients
+
+
+def _densified(matrix: Sparse, places: Index) -> Array:
+    return matrix[:, places].toarray()

@@ -1,165 +1,244 @@
-"""The estimation sample: numbered columns on chosen rows, with weights and fixed effects."""
+"""The estimation sample: numbered columns on some rows, with weights and fixed effects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
-from hdmpy.arrays import NOTHING, Array, Index, Sparse, blocks, squares, union, without
-from hdmpy.linalg.absorber import Absorber
+from hdmpy.arrays import BATCH, NOTHING, Array, Index, Sparse, slices, squares, union, without
+from hdmpy.linalg.absorber import Absorber, side_by_side
 from hdmpy.linalg.candidates import Candidates
 from hdmpy.linalg.dense import DenseCandidates
 from hdmpy.linalg.fixed_effects import FixedEffect
-from hdmpy.linalg.projection import Span
-from hdmpy.linalg.score_variance import Errors
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.row_order import RowOrder
+from hdmpy.linalg.score_variance import ScoreVariance
+from hdmpy.linalg.slots import Slots
+from hdmpy.linalg.source import Reader, Source
 from hdmpy.linalg.sparse import SparseCandidates
-
-
-class Source(Protocol):
-    """Raw columns, built on request. Rows of None means all rows."""
-
-    is_sparse: Array
-
-    def dense(self, ids: Index, rows: Index | None) -> Array: ...
-    def sparse(self, ids: Index, rows: Index | None) -> Sparse: ...
+from hdmpy.linalg.variables import CrossProducts, Extent, Variables
+from hdmpy.rows.column import ONES, Column, derive
+from hdmpy.rows.interface import Rows
+from hdmpy.tolerances import RESIDUE_OF_SPREAD
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Everything that leaves here is multiplied by `root`, so higher layers see no weights.
+    """Its columns and variables are multiplied by √w, so regressions on them need no weights.
 
     Attributes
     ----------
-    root : square roots of the weights.
+    sqrt_weights : √w; `ONES` if there are no weights.
     intercept : the constant's column, or none.
     kept : the other columns that are in every regression.
     indicators : for each column whose gaps were filled, the columns that mark those gaps.
-    slack : as in `Span`.
+    slack : as in `Projection`.
     """
 
+    rows: Rows
     source: Source
-    root: Array
-    errors: Errors
+    score_variance: ScoreVariance
+    order: RowOrder
+    sqrt_weights: Column = ONES
     effects: Sequence[FixedEffect] = ()
     intercept: Index = field(default_factory=NOTHING.copy)
     kept: Index = field(default_factory=NOTHING.copy)
     indicators: Mapping[int, Index] = field(default_factory=dict)
     slack: float = 1.0
-    rows: Index | None = None
 
     @property
     def nobs(self) -> int:
-        return len(self.root)
+        return self.rows.count
+
+    @property
+    def width(self) -> int:
+        """The number of columns."""
+        return len(self.source.is_sparse)
 
     @property
     def has_constant(self) -> bool:
         return bool(len(self.intercept)) or any(effect.has_intercept for effect in self.effects)
 
+    @cached_property
+    def total_weight(self) -> float:
+        if self.sqrt_weights is ONES:
+            return self.nobs
+        return float(self.rows.sum(squares, self.sqrt_weights))
+
+    @cached_property
+    def weighted(self) -> Reader:
+        """Reads the columns times √w, with their fixed effects still in them."""
+        return Reader(self.source, None if self.sqrt_weights is ONES else self.sqrt_weights)
+
+    @cached_property
+    def unweighted(self) -> Reader:
+        """Reads the columns as the data has them."""
+        return Reader(self.source)
+
     def with_indicators(self, ids: Index) -> Index:
         """Some columns and their gaps' indicators, beside which the fill does not matter."""
         return union(ids, *(self.indicators[k] for k in ids.tolist() if k in self.indicators))
 
-    @cached_property
-    def weighted(self) -> bool:
-        return bool((self.root != 1).any())
-
-    def dense(self, ids: Index) -> Array:
-        values = self.source.dense(ids, self.rows)
-        if self.weighted:
-            values *= self.root[:, None]
-        return values
-
-    def sparse(self, ids: Index) -> Sparse:
-        values = self.source.sparse(ids, self.rows)
-        values.data *= self.root[values.indices]
-        return values
-
-    def combine(self, ids: Index, coefficients: Array) -> Array:
-        """The raw columns times a vector or matrix of coefficients."""
-        combined = np.zeros((self.nobs, *coefficients.shape[1:]))
-        stored = self.source.is_sparse[ids]
-        if stored.any():
-            combined += self.sparse(ids[stored]) @ coefficients[stored]
-        ids, coefficients = ids[~stored], coefficients[~stored]
-        for part in blocks(len(ids), self.nobs, 2**21, least=16):
-            combined += self.dense(ids[part]) @ coefficients[part]
-        return combined
+    # Other samples.
 
     def keeping(self, ids: Index) -> "Sample":
         """The sample with these columns in every regression too."""
         return replace(self, kept=np.concatenate([self.kept, ids])) if len(ids) else self
 
+    def reweighted(self, sqrt_factor: Column | float) -> "Sample":
+        """The sample with each weight multiplied by a factor, whose square root is given."""
+        return replace(self, sqrt_weights=self.sqrt_weights * sqrt_factor)
+
     def normalised(self) -> "Sample":
         """The sample with weights that average one."""
-        return replace(self, root=self.root / np.sqrt(np.mean(self.root**2)))
+        if self.sqrt_weights is ONES:
+            return self
+        return self.reweighted(np.sqrt(self.nobs / self.total_weight))
 
-    def take(self, rows: Index) -> "Sample":
+    def where(self, condition: Column) -> "Sample":
+        """The sample on those of its rows that meet a condition."""
+        return self.on(self.rows.where(condition))
+
+    def on(self, rows: Rows) -> "Sample":
         """The sample on some of its rows."""
         return replace(
             self,
-            root=self.root[rows],
-            errors=self.errors.take(rows),
-            effects=[effect.take(rows) for effect in self.effects],
-            rows=rows if self.rows is None else self.rows[rows],
+            rows=rows,
+            score_variance=self.score_variance.on(rows),
+            effects=[effect.on(rows) for effect in self.effects],
         )
 
-    @cached_property
-    def absorbed(self) -> Span:
-        """The span of the fixed effects and the intercept."""
-        if self.effects or not len(self.intercept):
-            absorber = Absorber(self.effects, self.root) if self.effects else None
-            return self.widen(Span.of(self.root, absorber, slack=self.slack), self.intercept)
-        size = np.sqrt([self.root @ self.root])
-        basis = self.root[:, None] / size
-        return Span(self.root, None, self.intercept, basis, 1 / size[:, None], size, self.slack)
+    # Projections.
 
     @cached_property
-    def span(self) -> Span:
-        """The span of all that is in every regression."""
-        return self.widen(self.absorbed, self.kept)
+    def _slots(self) -> Slots:
+        products = CrossProducts(self.rows, self.sqrt_weights)
+        absorber = Absorber(self.rows, self.effects, self.sqrt_weights) if self.effects else None
+        slots = Slots(self.weighted, Projection.of(products, absorber, slack=self.slack))
+        if self.effects:
+            slots.partial_out(self.intercept)
+        elif len(self.intercept):
+            slots.centre(self.intercept, self.total_weight)
+        slots.absorbed = slots.base
+        if not self.source.is_sparse[self.kept].any():
+            slots.partial_out(self.kept)
+        return slots
 
-    def widen(self, span: Span, ids: Index, extra: Sparse = None) -> Span:
-        """A span of this sample's columns with more of them, and with unnamed sparse `extra`."""
-        ids = without(ids, span.ids)
-        if extra is None and not self.source.is_sparse[ids].any():
-            return span.extended(self.dense(ids), ids) if len(ids) else span
-        ids = np.concatenate([span.ids, ids])
-        stored = self.source.is_sparse[ids] | np.isin(ids, self.intercept)
-        values, numbers = self.sparse(ids[stored]), ids[stored]
+    @property
+    def absorbed(self) -> Projection:
+        """The projection on the fixed effects and the intercept."""
+        return self._slots.absorbed
+
+    @cached_property
+    def unpenalised(self) -> Projection:
+        """The projection on all that is in every regression."""
+        if self.source.is_sparse[self.kept].any():
+            return self.widen(self.absorbed, self.kept)
+        return self._slots.base
+
+    def controlling(self, ids: Index) -> Projection:
+        """The projection on the unpenalised columns and on these."""
+        return self.widen(self.unpenalised, ids)
+
+    def widen(
+        self, projection: Projection, ids: Index, extra: Column | None = None, count: int = 0
+    ) -> Projection:
+        """A projection with more columns, and with `count` unnamed sparse ones in `extra`."""
+        ids = without(ids, projection.ids)
+        if not count and not self.source.is_sparse[ids].any():
+            return projection.extended(self.variables(ids), ids) if len(ids) else projection
+
+        ids = np.concatenate([projection.ids, ids])
+        is_dummy = self.source.is_sparse[ids] | np.isin(ids, self.intercept)
+        dummies = self.weighted.sparse(ids[is_dummy])
         if extra is not None:
-            values = sparse.hstack([values, extra], format="csc")
-            numbers = np.append(numbers, -1 - np.arange(extra.shape[1]))
-        absorber = Absorber(self.effects, self.root, values)
-        span = Span.of(self.root, absorber, numbers[absorber.accepted], self.slack)
+            dummies = derive(side_by_side, dummies, extra)
+        projection = self._absorbing(dummies, np.append(ids[is_dummy], -1 - np.arange(count)))
+        is_kept = np.isin(ids, self.kept)
+        for dense in (ids[is_kept & ~is_dummy], ids[~is_kept & ~is_dummy]):
+            projection = self.widen(projection, dense)
+        return projection
+
+    def _absorbing(self, dummies: Column, ids: Index) -> Projection:
+        """The projection on the fixed effects and some sparse columns."""
+        absorber = Absorber(self.rows, self.effects, self.sqrt_weights, [dummies], len(ids))
+        products = self.absorbed.basis.products
+        projection = Projection.of(products, absorber, ids[absorber.accepted], self.slack)
+
         # What the absorber refused is mostly exactly dependent. One random blend clears a whole
         # batch; the few others need the dense route's accuracy.
-        refused = without(np.arange(len(numbers)), absorber.accepted)
+        refused = without(np.arange(len(ids)), absorber.accepted)
         rng = np.random.default_rng(0)
-        for part in blocks(len(refused), self.nobs, 2**24):
-            batch = values[:, refused[part]]
-            size = np.sqrt(batch.power(2).sum(axis=0))
-            blend = batch @ (rng.uniform(1, 2, len(size)) / np.where(size > 0, size, 1))
-            if squares(span.residual(blend)) > 1e-22 * squares(blend):
-                span = span.extended(batch.toarray(), numbers[refused[part]])
-        for ids_in_turn in (np.isin(ids, self.kept) & ~stored, ~np.isin(ids, self.kept) & ~stored):
-            span = span.extended(self.dense(ids[ids_in_turn]), ids[ids_in_turn])
-        return span
+        for some in slices(len(refused), self.nobs, 4 * BATCH):
+            batch, width = dummies[:, refused[some]], some.stop - some.start
+            sizes = np.sqrt(self.rows.sum(_sparse_squares, batch))
+            mix = rng.uniform(1, 2, width) / np.where(sizes > 0, sizes, 1)
+            blend = projection.purge(batch @ mix[:, None], 1)
+            if blend.norms[0] > RESIDUE_OF_SPREAD * blend.sizes[0]:
+                variables = self.adopt(derive(_densified, batch, width=width), width)
+                projection = projection.extended(variables, ids[refused[some]])
+        return projection
 
-    def candidates(self, count: int) -> Candidates:
-        """The first `count` columns, as candidates."""
-        return self.matrix(np.arange(count), self.span)
+    # Variables and candidates.
 
-    def matrix(self, ids: Index, span: Span) -> Candidates:
-        """Any columns with a span projected out, in the storage that suits them."""
-        stored = self.source.is_sparse[ids]
-        if not stored.any():
-            return DenseCandidates.build(self.dense(ids), span)
-        return SparseCandidates(
-            self.sparse(ids[stored]),
-            stored,
-            lambda chosen, wider: DenseCandidates.build(self.dense(ids[chosen]), wider),
-            span,
-        )
+    def variables(self, ids: Index) -> Variables:
+        """Some of the columns."""
+        return self._slots.variables(ids)
+
+    def prefetch(self, ids: Index) -> None:
+        """Find the cross-products of columns that will be asked for a few at a time."""
+        self._slots.ensure(ids[~self.source.is_sparse[ids]])
+
+    def blends(self, ids: Index, mix: Array) -> Variables:
+        """Some of the columns times a matrix."""
+        if not self.source.is_sparse[ids].any() and len(ids) < self.nobs:
+            return self.variables(ids) @ mix
+        coefficients = np.zeros((self.width, mix.shape[1]))
+        np.add.at(coefficients, ids, mix)
+        return self.adopt(self.weighted.combine(coefficients), mix.shape[1])
+
+    def adopt(self, values: Column, width: int) -> Variables:
+        """Any weighted matrix as variables, so that regressions can use it."""
+        purged = self.absorbed.purge(values, width)
+        added = self.absorbed.basis.products.add_computed(purged.values, width)
+        blend = (added * (purged.norms > 0) + self.absorbed.basis @ purged.loads).blend
+        return Variables(added.products, blend, Extent(purged.sizes, purged.spreads))
+
+    def candidates(self, count: int, whole_gram: bool = False) -> Candidates:
+        """The first `count` columns as candidates.
+
+        The pass that measures them also finds their products with the outcome and the targets.
+        With `whole_gram` it finds all products, so that no Lasso or refit needs another.
+        """
+        is_sparse = self.source.is_sparse
+        if is_sparse[:count].any() or self.unpenalised is not self._slots.base:
+            return self.purged_of(self.unpenalised, np.arange(count))
+        main = self._slots.main
+        if main is None:
+            is_wanted = ~is_sparse
+            is_wanted[self.intercept] = is_wanted[self.kept] = False
+            is_wanted[:count] = True
+            ids = np.flatnonzero(is_wanted)
+            main = self._slots.read_main(ids, np.arange(0 if whole_gram else count, len(ids)))
+        return DenseCandidates(main, count, self.unpenalised)
+
+    def purged_of(self, projection: Projection, ids: Index) -> Candidates:
+        """Any columns less their projection, as candidates in the storage that suits them."""
+
+        def dense(places: Index) -> DenseCandidates:
+            purged = projection.purge_tiles(self.weighted.tiles(ids[places]), len(places))
+            return DenseCandidates(purged, len(places), projection)
+
+        is_sparse = self.source.is_sparse[ids]
+        if not is_sparse.any():
+            return dense(np.arange(len(ids)))
+        return SparseCandidates(self.weighted.sparse(ids[is_sparse]), is_sparse, dense, projection)
+
+
+def _sparse_squares(values: Sparse) -> Array:
+    return values.power(2).sum(axis=0)
+
+
+def _densified(values: Sparse) -> Array:
+    return values.toarray()

@@ -1,118 +1,166 @@
-"""Candidates stored sparsely, with the projection applied only on paper."""
+"""Candidates that stay sparse, with the projection taken out only in the formulas."""
 
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse, blocks, dots, reciprocal
+from hdmpy.arrays import BATCH, Array, Index, Sparse, cross, dots, reciprocal, slices
 from hdmpy.linalg.dense import DenseCandidates
-from hdmpy.linalg.projection import Span
+from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.score_variance import Part
+from hdmpy.linalg.variables import Variables
+from hdmpy.rows.column import Column, derive
+from hdmpy.rows.groups import by_level
+from hdmpy.rows.sums import together
+from hdmpy.tolerances import ABSORBED
+
+# A difference of sums resolves a column only if the projection leaves this share of its squares.
+RESOLVED = 1e-7
 
 
 class SparseCandidates:
-    """Sparse columns S, which stand for S − Z B with Z the span's columns, beside dense ones.
+    """Sparse columns S beside dense ones, as `Candidates`.
+
+    S stands for S − W B, where W holds the projection's columns and B the coefficients of S on W.
 
     Parameters
     ----------
-    stored : which columns are in `values`; the others come from `dense`.
-    dense : given the columns that are not stored, returns them as dense candidates.
+    is_sparse : which of the candidates are in `values`.
+    dense : given any others, returns them as dense candidates.
     """
 
     def __init__(
         self,
-        values: Sparse,
-        stored: Array,
-        dense: Callable[[Index, Span], DenseCandidates],
-        span: Span,
+        values: Column,
+        is_sparse: Array,
+        dense: Callable[[Index], DenseCandidates],
+        unpenalised: Projection,
     ) -> None:
-        self.span = span
-        self._moments = (span.columns.T @ values).tocsc()
-        size = values.power(2).sum(axis=0)
+        self.unpenalised = unpenalised
+        self._rows, self._spanning = unpenalised.rows, unpenalised.sparse_columns
+        self._wts, size = self._rows.sum(_first_sums, self._spanning, values)
         left = size.copy()
-        for part in self._parts(len(size)):
-            left[part] -= dots(self._moments[:, part].toarray(), self._loads(part))
-        # A difference of sums cannot resolve a column that is nearly absorbed: store those densely.
-        absorbed = left <= 1e-14 * size
-        resolved = absorbed | (left > 1e-7 * size)
-        self._stored = stored.copy()
-        self._stored[stored] = resolved
-        self._values, self._moments = values[:, resolved], self._moments[:, resolved]
-        self._dense = dense(np.flatnonzero(~self._stored), span)
-        self._rebuild = lambda wider: SparseCandidates(values, stored, dense, wider)
-        self._place = np.where(self._stored, self._stored.cumsum(), (~self._stored).cumsum()) - 1
+        for some in self._batches(len(size)):
+            left[some] -= dots(self._wts[:, some].toarray(), self._loads(some))
 
-        self.norms = np.empty(len(stored))
-        self.norms[self._stored] = np.sqrt(np.where(absorbed, 0, left)[resolved])
-        self.norms[~self._stored] = self._dense.norms
-        self._scale = reciprocal(self.norms[self._stored])[:, None]
-        everyone = np.arange(len(self._dense.norms))
-        self._between = np.empty((len(self._scale), len(everyone)))
-        for part in blocks(len(everyone), len(span.root), 2**20):
-            self._between[:, part] = self._values.T @ self._dense.columns(everyone[part])
-        self._between *= self._scale
+        # Columns that are nearly absorbed, but not quite, need the dense route's precision.
+        is_absorbed = left <= ABSORBED**2 * size
+        stays = is_absorbed | (left > RESOLVED * size)
+        self._is_sparse = is_sparse.copy()
+        self._is_sparse[is_sparse] = stays
+        self._values, self._wts = values[:, stays], self._wts[:, stays]
+        self._dense = dense(np.flatnonzero(~self._is_sparse))
+        self._place = np.where(
+            self._is_sparse, self._is_sparse.cumsum() - 1, (~self._is_sparse).cumsum() - 1
+        )
 
-    def _parts(self, count: int) -> list[slice]:
-        return list(blocks(count, self.span.columns.shape[1], 2**21))
+        self.norms = np.empty(len(is_sparse))
+        self.norms[self._is_sparse] = np.sqrt(np.where(is_absorbed, 0, left)[stays])
+        self.norms[~self._is_sparse] = self._dense.norms
+        self._scale = reciprocal(self.norms[self._is_sparse])[:, None]
+        dense_columns = self._dense.columns(np.arange(len(self._dense.norms)))
+        self._between = self._scale * self._rows.sum(cross, self._values, dense_columns)
+
+    def _batches(self, count: int) -> list[slice]:
+        return list(slices(count, self._wts.shape[0], BATCH // 2))
+
+    def _solve(self, wtv: Array) -> Array:
+        """Coefficients on W from W′V, in place. The part of W after the absorber is orthonormal."""
+        if absorber := self.unpenalised.absorber:
+            wtv[: absorber.width] = absorber.solve(wtv[: absorber.width])
+        return wtv
 
     def _loads(self, chosen: Index | slice) -> Array:
-        """B, for some stored columns."""
-        loads = self._moments[:, chosen].toarray()
-        if self.span.absorber:
-            absorbed = self.span.absorber.matrix.shape[1]
-            loads[:absorbed] = self.span.absorber.solve(loads[:absorbed])
-        return loads
+        """Some columns of B."""
+        return self._solve(self._wts[:, chosen].toarray())
 
-    def _merge(self, stored: Array, dense: Array) -> Array:
-        merged = np.empty((len(self.norms), stored.shape[1]))
-        merged[self._stored], merged[~self._stored] = stored, dense
+    def _merge(self, of_sparse: Array, of_dense: Array) -> Array:
+        merged = np.empty((len(self.norms), of_sparse.shape[1]))
+        merged[self._is_sparse], merged[~self._is_sparse] = of_sparse, of_dense
         return merged
 
-    def inner(self, values: Array) -> Array:
-        stored = self._scale * (self._values.T @ self.span.residual(values))
-        return self._merge(stored, self._dense.inner(values))
+    def xty(self, variables: Variables) -> Array:
+        return self.cross(variables.values)
 
-    def combine(self, chosen: Index, coefficients: Array) -> Array:
-        stored, place = self._stored[chosen], self._place[chosen]
-        weights = self._scale[place[stored]] * coefficients[stored]
-        combined = self.span.residual(self._values[:, place[stored]] @ weights)
-        return combined + self._dense.combine(place[~stored], coefficients[~stored])
+    def cross(self, values: Column) -> Array:
+        stv, wtv = self._rows.sum(
+            together, derive(cross, self._values, values), derive(cross, self._spanning, values)
+        )
+        of_sparse = self._scale * (stv - self._wts.T @ self._solve(wtv))
+        return self._merge(of_sparse, self._dense.cross(values))
 
-    def columns(self, chosen: Index, rows: Index | None = None) -> Array:
-        columns = self.combine(chosen, np.eye(len(chosen)))
-        return columns if rows is None else columns[rows]
+    def combine(self, chosen: Index, coefficients: Array | Sparse) -> Column:
+        if not isinstance(coefficients, np.ndarray):
+            coefficients = coefficients.toarray()
+        is_sparse, place = self._is_sparse[chosen], self._place[chosen]
+        slopes = np.zeros((len(self._scale), coefficients.shape[1]))
+        slopes[place[is_sparse]] = self._scale[place[is_sparse]] * coefficients[is_sparse]
+        loads = self._solve(self._wts @ slopes)
+        of_sparse = derive(_net, self._values, slopes, self._spanning, loads, width=slopes.shape[1])
+        return of_sparse + self._dense.combine(place[~is_sparse], coefficients[~is_sparse])
+
+    def columns(self, chosen: Index) -> Column:
+        return self.combine(chosen, np.eye(len(chosen)))
 
     def gram(self, chosen: Index) -> Array:
         gram = np.empty((len(chosen), len(self.norms)))
-        stored, place = self._stored[chosen], self._place[chosen]
-        if not stored.all():
-            dense = place[~stored]
-            gram[~stored] = self._merge(self._between[:, dense], self._dense.gram(dense).T).T
-        rows = np.flatnonzero(stored)
-        for part in self._parts(len(rows)):
-            some = place[rows[part]]
-            products = (self._values.T @ self._values[:, some]).toarray()
-            products -= self._moments.T @ self._loads(some)
+        is_sparse, place = self._is_sparse[chosen], self._place[chosen]
+        if not is_sparse.all():
+            dense = place[~is_sparse]
+            gram[~is_sparse] = self._merge(self._between[:, dense], self._dense.gram(dense).T).T
+        rows = np.flatnonzero(is_sparse)
+        for batch in self._batches(len(rows)):
+            some = place[rows[batch]]
+            products = self._rows.sum(cross, self._values, self._values[:, some]).toarray()
+            products -= self._wts.T @ self._loads(some)
             products *= self._scale * self._scale[some].T
-            gram[rows[part]] = self._merge(products, self._between[some].T).T
+            gram[rows[batch]] = self._merge(products, self._between[some].T).T
         return gram
 
-    def score_variances(self, residuals: Array, part: Part) -> Array:
-        variances = np.empty((len(self._scale), residuals.shape[1]))
-        for k, residual in enumerate(residuals.T):
-            summer = part.summer(residual)
-            own, spanned = summer @ self._values, summer @ self.span.columns
-            smooth = part.smooth(own)
-            variances[:, k] = own.multiply(smooth).sum(axis=0)
-            cross = sparse.csc_array(spanned.T @ smooth)
-            few_groups = spanned.shape[0] < spanned.shape[1]
-            meat = None if few_groups else spanned.T @ part.smooth(spanned)
-            for some in self._parts(len(self._scale)):
-                loads = self._loads(some)
-                pulled = spanned.T @ part.smooth(spanned @ loads) if meat is None else meat @ loads
-                variances[some, k] += dots(loads, pulled - 2 * cross[:, some].toarray())
-        return self._merge(variances * self._scale**2, self._dense.score_variances(residuals, part))
+    def score_variances(self, residuals: Column, count: int, part: Part) -> Array:
+        variances = [self._score_variances(residuals[:, k], part) for k in range(count)]
+        of_sparse = np.column_stack(variances) * self._scale**2
+        return self._merge(of_sparse, self._dense.score_variances(residuals, count, part))
 
-    def purged(self, span: Span) -> "SparseCandidates":
-        return self._rebuild(span)
+    def _score_variances(self, residual: Column, part: Part) -> Array:
+        """(u − U b)′K(u − U b), where u and U are the group sums of the scores of S and of W."""
+        spanning = None
+        if part.groups is None:
+            variances, between, meat = self._rows.sum(
+                _score_products, self._values, self._spanning, residual
+            )
+        else:
+            summer = derive(by_level, part.groups.codes, part.groups.count, residual[:, None])
+            own, spanning = self._rows.sum(
+                together, derive(cross, summer, self._values), derive(cross, summer, self._spanning)
+            )
+            smoothed = part.smooth(own)
+            variances, between = own.multiply(smoothed).sum(axis=0), spanning.T @ smoothed
+            has_few_groups = spanning.shape[0] < spanning.shape[1]
+            meat = None if has_few_groups else spanning.T @ part.smooth(spanning)
+
+        between = sparse.csc_array(between)
+        for some in self._batches(len(variances)):
+            loads = self._loads(some)
+            if meat is None and spanning is not None:
+                pulled = spanning.T @ part.smooth(spanning @ loads)
+            else:
+                pulled = meat @ loads
+            variances[some] += dots(loads, pulled - 2 * between[:, some].toarray())
+        return variances
+
+
+def _first_sums(spanning: Sparse, values: Sparse) -> tuple[Sparse, Array]:
+    return (spanning.T @ values).tocsc(), values.power(2).sum(axis=0)
+
+
+def _net(values: Sparse, slopes: Array, spanning: Sparse, loads: Array) -> Array:
+    return values @ slopes - spanning @ loads
+
+
+def _score_products(
+    values: Sparse, spanning: Sparse, residual: Array
+) -> tuple[Array, Sparse, Sparse]:
+    weighted = spanning.T @ sparse.diags_array(residual**2)
+    return values.power(2).T @ residual**2, weighted @ values, weighted @ spanning

@@ -1,1 +1,1 @@
-"""Labelled results, summaries, tables and plots."""
+"""The result classes, and how fits are labelled as such."""

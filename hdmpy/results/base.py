@@ -1,36 +1,23 @@
 """What every fitted model offers."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from hdmpy.arrays import Array
-from hdmpy.results.account import Account
-from hdmpy.results.ecosystem import MaketablesModel
+from hdmpy.report.account import Account
+from hdmpy.report.ecosystem import MaketablesModel
+from hdmpy.report.plots import coefplot
+from hdmpy.results.equation import Equation
 from hdmpy.results.estimates import Estimates
-from hdmpy.results.plots import coefplot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from statsmodels.iolib.summary import Summary
 
 
-@dataclass(frozen=True, eq=False)
-class Equation:
-    """The fit on the rows used, and how to repeat it on others."""
-
-    index: pd.Index
-    outcome: Array
-    residual: Array
-    rsquared: float
-    predict: Callable[[Any], pd.Series]
-    effects: dict[str, tuple[pd.Index, Array]]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result(Estimates):
     """A fitted model.
 
@@ -112,7 +99,7 @@ class Result(Estimates):
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """A statsmodels Summary of 80 columns, which also renders as HTML, LaTeX and CSV."""
-        from hdmpy.results.summary import Report
+        from hdmpy.report.summary import Report
 
         return Report(self._account, self._coefficients(alpha))
 

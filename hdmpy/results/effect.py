@@ -1,20 +1,18 @@
 """Results of treatment-effect estimators."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
-from hdmpy.inference.anderson_rubin import AndersonRubin
+from hdmpy.effects.comparison import Row
+from hdmpy.effects.estimate import Estimate
 from hdmpy.inference.instruments import Test
-from hdmpy.inference.sup_score import ConfidenceSet, SupScore, SupScoreTest
-from hdmpy.messages import check_between
+from hdmpy.report.plots import plot_overlap, plot_sensitivity
 from hdmpy.results.base import Result
 from hdmpy.results.estimates import Estimates
 from hdmpy.results.origin import Origin
-from hdmpy.results.plots import plot_overlap, plot_sensitivity
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -110,7 +108,7 @@ class Sensitivity:
         return self.table.to_html()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class EffectResult(Result):
     """Treatment effects. `params` holds only the targets, since only their inference is valid.
 
@@ -138,18 +136,15 @@ class EffectResult(Result):
 
     controls: list[str]
     selected_controls: list[str]
-    selected_instruments: list[str]
+    selected_instruments: list[str] = field(default_factory=list)
     selections: dict[str, list[str]]
     regressions: dict[str, Estimates]
     safeguard: Safeguard
     identified: bool
-    first_stage_regressions: dict[str, Estimates]
-    overidentification: Test | None
-    overlap: Overlap | None
-    _first_stage: dict[str, dict[str, float]]
+    first_stage_regressions: dict[str, Estimates] = field(default_factory=dict)
+    overidentification: Test | None = None
+    overlap: Overlap | None = None
     _lassos: dict[str, dict[str, Any]]
-    _sup_score: SupScore | None
-    _anderson_rubin: AndersonRubin | None
     _origin: Origin
 
     @property
@@ -165,56 +160,15 @@ class EffectResult(Result):
 
     @property
     def first_stage(self) -> pd.DataFrame | None:
-        """By endogenous variable: F, p_value, df_num, df_denom, conditional_F, partial_rsquared."""
-        return (
-            pd.DataFrame.from_dict(self._first_stage, orient="index") if self._first_stage else None
-        )
-
-    def _scores(self, alpha: float) -> SupScore:
-        check_between("alpha", alpha, 0, 1)
-        if self._sup_score is None:
-            raise ValueError("Inference that is valid with weak instruments is for ivlasso.")
-        return self._sup_score
-
-    def sup_score_set(self, alpha: float = 0.05) -> ConfidenceSet:
-        """The exact confidence set for one endogenous variable, valid with weak instruments."""
-        scores = self._scores(alpha)
-        if len(scores.scale) != 2:
-            raise ValueError("With several endogenous variables, test values with sup_score_test.")
-        return scores.confidence_set(alpha)
-
-    def anderson_rubin_set(self, alpha: float = 0.05, data: Any = None) -> ConfidenceSet:
-        """The Anderson–Rubin set for one endogenous variable, valid with weak instruments.
-
-        It uses every instrument, the final controls and the fit's covariance. It is empty if no
-        effect suits all instruments, which rejects the model. `data` is needed only after
-        unpickling, and only if the summary does not show this set.
-        """
-        if len(self._scores(alpha).scale) != 2:
-            raise ValueError("With several endogenous variables, test values with sup_score_test.")
-        test = self._anderson_rubin or self._origin.run("anderson_rubin", data)
-        if test is None:
-            raise ValueError(
-                "The Anderson-Rubin set needs an instrument that varies given the controls, and "
-                "more clusters than instruments. Use sup_score_set."
-            )
-        return test.confidence_set(alpha)
-
-    def sup_score_test(
-        self, effects: float | Sequence[float] = 0, alpha: float = 0.05
-    ) -> SupScoreTest:
-        """Test the endogenous variables' effects, validly however weak the instruments."""
-        scores = self._scores(alpha)
-        return scores.test(
-            np.broadcast_to(np.asarray(effects, float), len(scores.scale) - 1), alpha
-        )
+        """None, unless this is an `IVResult`."""
+        return None
 
     def compare(self, alpha: float = 0.05, data: Any = None) -> pd.DataFrame:
         """The published estimators side by side, and regressions on no candidates and on all.
 
         `data` is needed only after unpickling.
         """
-        return self._origin.run("compare", data, alpha)
+        return self._table(self._origin.run("compare", data), "estimator", alpha)
 
     def sensitivity(
         self,
@@ -226,5 +180,29 @@ class EffectResult(Result):
 
         `data` is needed only after unpickling.
         """
-        table = self._origin.run("sensitivity", data, multiples, alpha)
+        table = self._table(self._origin.run("sensitivity", data, multiples), "multiple", alpha)
         return Sensitivity(table, self.tidy(alpha).drop(columns=["statistic", "p_value"]))
+
+    def _table(self, rows: Mapping[Any, Row], name: str, alpha: float) -> pd.DataFrame:
+        """Other estimates of the same targets."""
+        tables = {}
+        for key, row in rows.items():
+            estimates = Estimates(**labelled(self._names, row.estimate, row.uses_t))
+            tables[key] = estimates.tidy(alpha).drop(columns=["statistic", "p_value"])
+            tables[key] = tables[key].assign(**self._counts(row))
+        return pd.concat(tables, names=[name])
+
+    def _counts(self, row: Row) -> dict[str, int]:
+        return {"controls": row.controls}
+
+
+def labelled(names: list[str], estimate: Estimate, uses_t: bool) -> dict[str, Any]:
+    """The fields of `Estimates`."""
+    return {
+        "_names": names,
+        "_coef": estimate.coef,
+        "_cov": estimate.cov,
+        "_degrees": estimate.degrees,
+        "df_resid": estimate.df_resid,
+        "use_t": uses_t,
+    }

@@ -1,14 +1,14 @@
 """Coefficients with their covariance, under statsmodels' names."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from hdmpy.arrays import Array
+from hdmpy.inference import student
 from hdmpy.inference.degrees import Degrees, hotelling
 from hdmpy.inference.joint import null_statistics, romano_wolf
 from hdmpy.messages import check_between, check_choice, check_count
@@ -16,7 +16,7 @@ from hdmpy.messages import check_between, check_choice, check_count
 ADJUSTMENTS = {"holm": "holm", "bh": "fdr_bh", "by": "fdr_by", "bonferroni": "bonferroni"}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Estimates:
     """Estimates and all that follows from their covariance.
 
@@ -33,7 +33,7 @@ class Estimates:
     _cov: Array | None  # None for shrunk coefficients.
     df_resid: int
     use_t: bool
-    _degrees: Degrees | None = field(default=None, kw_only=True)
+    _degrees: Degrees | None = None
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, self._names, dtype=float, copy=True)
@@ -73,7 +73,7 @@ class Estimates:
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values."""
-        return self._series(2 * _tail(self._df, np.abs(self.tvalues.to_numpy())))
+        return self._series(2 * student.tail(self._df, np.abs(self.tvalues.to_numpy())))
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
@@ -85,7 +85,7 @@ class Estimates:
         return self._band(alpha / 2)
 
     def _band(self, tail: float) -> pd.DataFrame:
-        margin = self._errors * _critical(self._df, tail)
+        margin = self._errors * student.critical(self._df, tail)
         return pd.DataFrame(self._coef[:, None] + np.outer(margin, [-1, 1]), self._names)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -164,7 +164,7 @@ class Estimates:
         """Intervals that cover all coefficients at once, from the simulated largest |t|."""
         check_between("alpha", alpha, 0, 1)
         largest = np.quantile(self._null_draws(draws, seed).max(axis=1), 1 - alpha)
-        return self._band(float(_tail(self._df.min(), largest)))
+        return self._band(float(student.tail(self._df.min(), largest)))
 
     def adjusted_pvalues(
         self,
@@ -183,19 +183,12 @@ class Estimates:
         if method == "romano_wolf":
             statistics = self.tvalues.to_numpy()
             if self._degrees:
-                statistics = _critical(self._df.min(), self.pvalues.to_numpy().clip(1e-300) / 2)
+                statistics = student.critical(
+                    self._df.min(), self.pvalues.to_numpy().clip(1e-300) / 2
+                )
             return self._series(romano_wolf(statistics, self._null_draws(draws, seed)))
         self._testable()
         return self._series(multipletests(self.pvalues, method=ADJUSTMENTS[method])[1])
 
     def __repr__(self) -> str:
         return repr(self.tidy().dropna(axis=1, how="all"))
-
-
-def _tail(df: Any, size: Any) -> Array:
-    """The chance above `size` under Student's law, or the normal one if `df` is infinite."""
-    return np.where(np.isinf(df), scipy.special.ndtr(-size), scipy.special.stdtr(df, -size))
-
-
-def _critical(df: Any, tail: Any) -> Array:
-    return -np.where(np.isinf(df), scipy.special.ndtri(tail), scipy.special.stdtrit(df, tail))

@@ -8,15 +8,15 @@ import pandas as pd
 from hdmpy.arrays import Array
 from hdmpy.inference.sup_score import SupScoreTest
 from hdmpy.messages import check_choice
+from hdmpy.report.plots import plot_errors
 from hdmpy.results.base import Result
 from hdmpy.results.origin import Origin
-from hdmpy.results.plots import plot_errors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LassoResult(Result):
     """A penalised regression. `params` holds the intercept, the kept and the selected terms.
 
@@ -79,7 +79,7 @@ class LassoResult(Result):
         return table.dropna(axis=1, how="all") if len(table) else table
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class CVResult(LassoResult):
     """The fit at the cross-validated λ.
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from hdmpy.data.design import Design, build
+from hdmpy.data.build import build
+from hdmpy.data.design import Design
 from hdmpy.data.fingerprint import Fingerprint
 from hdmpy.data.model import Model
 

@@ -9,15 +9,15 @@ import pandas as pd
 from hdmpy.arrays import Array, Index
 from hdmpy.learners.criteria import CRITERIA
 from hdmpy.messages import check_choice, warn
+from hdmpy.report.plots import plot_path
 from hdmpy.results.lasso import LassoResult
 from hdmpy.results.origin import Origin
-from hdmpy.results.plots import plot_path
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PathResult:
     """A coefficient path, from the largest λ down.
 

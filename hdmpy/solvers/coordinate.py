@@ -12,7 +12,7 @@ MOST_SWEEPS = 20_000
 
 def coordinate_descent(
     gram: Gram,
-    moments: Array,
+    xty: Array,
     thresholds: Array,
     start: Array | None = None,
     ridge: Array | None = None,
@@ -21,10 +21,10 @@ def coordinate_descent(
 
     See Friedman, Hastie, Höfling and Tibshirani (2007), Pathwise coordinate optimization.
     """
-    coef = np.zeros(len(moments)) if start is None else start.copy()
+    coef = np.zeros(len(xty)) if start is None else start.copy()
     ridge = np.zeros(len(coef)) if ridge is None else ridge
-    tolerance = PRECISION * np.abs(moments).max(initial=0)
-    gradient = moments - gram.times(coef.nonzero()[0], coef[coef != 0])
+    tolerance = PRECISION * np.abs(xty).max(initial=0)
+    gradient = xty - gram.times(coef.nonzero()[0], coef[coef != 0])
     for _ in range(MOST_SWEEPS):
         size = np.abs(gradient) * (coef == 0)
         entering = worst_violators(gram, size, thresholds + tolerance, gram.nobs)

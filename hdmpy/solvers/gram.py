@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, union
+from hdmpy.arrays import Array, Index, cross, union
 from hdmpy.linalg.candidates import Candidates
 
 
@@ -22,8 +22,12 @@ class Gram:
         self._store = np.empty((0, size))
         self._count = 0
 
+    @property
+    def is_whole(self) -> bool:
+        return self._count == self.size
+
     def knows(self, chosen: Index | int) -> bool:
-        return self._count == self.size or bool((self._slot[chosen] >= 0).all())
+        return self.is_whole or bool((self._slot[chosen] >= 0).all())
 
     def fetch(self, chosen: Index) -> None:
         """Compute the missing ones of these rows in one pass over the data."""
@@ -68,14 +72,19 @@ class Gram:
 class WideGram(Gram):
     """For far more columns than rows, where a cache would soon dwarf the data. It keeps nothing."""
 
-    def __init__(self, matrix: Candidates, nobs: int) -> None:
-        super().__init__(matrix.gram, len(matrix.norms), nobs)
+    def __init__(self, matrix: Candidates) -> None:
+        self._rows = matrix.unpenalised.rows
+        super().__init__(matrix.gram, len(matrix.norms), self._rows.count)
         self._matrix = matrix
 
     def among(self, chosen: Index) -> Gram:
         """The Gram matrix of a few of the columns."""
         columns = self._matrix.columns(chosen)
-        return Gram(lambda some: columns[:, some].T @ columns, len(chosen), self.nobs)
+
+        def compute(some: Index) -> Array:
+            return self._rows.sum(cross, columns[:, some], columns)
+
+        return Gram(compute, len(chosen), self.nobs)
 
     def knows(self, chosen: Index | int) -> bool:
         return True
@@ -88,8 +97,8 @@ class WideGram(Gram):
 
     def block(self, chosen: Index) -> Array:
         columns = self._matrix.columns(chosen)
-        return columns.T @ columns
+        return self._rows.sum(cross, columns, columns)
 
     def times(self, chosen: Index, coefficients: Array) -> Array:
         fitted = self._matrix.combine(chosen, np.atleast_2d(coefficients).T)
-        return self._matrix.inner(fitted).T.reshape(*coefficients.shape[:-1], self.size)
+        return self._matrix.cross(fitted).T.reshape(*coefficients.shape[:-1], self.size)

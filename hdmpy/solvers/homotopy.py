@@ -9,8 +9,13 @@ from hdmpy.arrays import Array, Index
 from hdmpy.solvers.gram import Gram
 
 Variant = Literal["lasso", "lar", "stagewise"]
-DEPENDENT = 1e-10
-BATCH = 24
+DEPENDENT = 1e-10  # A unit column that adds less to its squares is a blend of the active ones.
+BATCH = 24  # Rank-one updates that are folded in together.
+END = 1e-12  # The path ends at this share of its first level.
+CLOSED = 1e-13  # A gap below this share of the first level counts as this, so nothing divides by 0.
+PARALLEL = 1e-11  # A score that falls this nearly as fast as the level never reaches it.
+NUDGE = 1e-100  # Gives a coefficient that has just entered its sign.
+TIED = 1e-9  # Values this close are equal, as those of duplicate columns are.
 
 
 class ActiveSet:
@@ -25,13 +30,13 @@ class ActiveSet:
     """
 
     def __init__(self, gram: Gram) -> None:
-        room = min(gram.size, gram.nobs) + 1
+        capacity = min(gram.size, gram.nobs) + 1
         self.gram, self.size, self._pending = gram, 0, 0
-        self.columns = np.zeros(room, dtype=np.intp)
-        self.pull, self.direction = np.zeros(room), np.zeros(room)
-        self.rows = np.empty((room, gram.size))
-        self._inverse = np.zeros((room, room))
-        self._vectors, self._weighted = np.zeros((2, BATCH, room))
+        self.columns = np.zeros(capacity, dtype=np.intp)
+        self.pull, self.direction = np.zeros(capacity), np.zeros(capacity)
+        self.rows = np.empty((capacity, gram.size))
+        self._inverse = np.zeros((capacity, capacity))
+        self._vectors, self._weighted = np.zeros((2, BATCH, capacity))
 
     def _solve(self, right: Array) -> Array:
         size, pending = self.size, self._pending
@@ -79,7 +84,7 @@ class ActiveSet:
 
 
 def knots(
-    gram: Gram, moments: Array, weights: Array, floor: float = 0.0, variant: Variant = "lasso"
+    gram: Gram, xty: Array, weights: Array, floor: float = 0.0, variant: Variant = "lasso"
 ) -> Iterator[tuple[float, Index, Array]]:
     """Follow the path for thresholds ``level * weights`` from the top level down to `floor`.
 
@@ -88,11 +93,11 @@ def knots(
     """
     # The gradient in units of the level, with either sign. It stays at or below the level.
     scale = np.outer([1, -1], 1 / weights)
-    score, coef = moments * scale, np.zeros(len(moments))
+    score, coef = xty * scale, np.zeros(len(xty))
     level = float(score.max(initial=0))
-    floor = max(floor, 1e-12 * level)
+    floor = max(floor, END * level)
     active, blocked = ActiveSet(gram), []
-    barrier = np.full(score.shape, 1e-13 * level)  # Infinite for a column that cannot enter.
+    barrier = np.full(score.shape, CLOSED * level)  # Infinite for a column that cannot enter.
     entering, leaving = _first_best(score) if level else -1, -1
     yield level, coef.nonzero()[0], coef[:0]
     for _ in range(50 * len(active.rows)):
@@ -106,19 +111,20 @@ def knots(
             barrier[:, column] = np.inf
             if active.add(column, -weights[column] if side else weights[column]) is None:
                 blocked.append(column)
-        for place in _resting(active) if variant == "stagewise" else [leaving] * (leaving >= 0):
-            barrier[:, [active.columns[place], *blocked]] = 1e-13 * level
+        stopping = [leaving] if leaving >= 0 else []
+        for place in _resting(active) if variant == "stagewise" else stopping:
+            barrier[:, [active.columns[place], *blocked]] = CLOSED * level
             active.drop(place)
             blocked = []
 
         size = active.size
         columns, direction = active.columns[:size].copy(), active.direction[:size]
         drift = (direction @ active.rows[:size]) * scale
-        speeds = (1 - 1e-11 - drift) / np.maximum(level - score, barrier)  # Of closing each gap.
+        speeds = (1 - PARALLEL - drift) / np.maximum(level - score, barrier)  # Of closing each gap.
         entering, leaving = _first_best(speeds), -1
         speed, current = speeds.item(entering), coef[columns]
         if variant == "lasso":
-            growth = direction / (current + 1e-100 * active.pull[:size])
+            growth = direction / (current + NUDGE * active.pull[:size])
             place = int(growth.argmin())
             if -growth[place] > speed:
                 entering, leaving, speed = -1, place, -growth.item(place)
@@ -142,7 +148,7 @@ def _first_best(values: Array) -> int:
     """The flat place of the largest value; among ties, as of duplicates, the first column's."""
     best = int(values.argmax())
     side, column = divmod(best, values.shape[1])
-    tied = values[:, :column] > values.item(best) * (1 - 1e-9)
+    tied = values[:, :column] > values.item(best) * (1 - TIED)
     if column and tied.any():
         column = int(tied.any(axis=0).argmax())
         side = int(tied[1, column])
@@ -161,14 +167,14 @@ def _resting(active: ActiveSet) -> list[int]:
     return np.flatnonzero(moves == 0)[::-1].tolist()
 
 
-def stepwise(gram: Gram, moments: Array) -> Iterator[tuple[float, Index, Array]]:
+def stepwise(gram: Gram, xty: Array) -> Iterator[tuple[float, Index, Array]]:
     """Forward stepwise regression: add the column that lowers the residual squares most.
 
     Yields what `knots` yields; the level is the largest |xⱼ′r|.
     """
     active = ActiveSet(gram)
-    gradient, unexplained = moments, np.ones(len(moments))
-    floor = 1e-10 * np.abs(moments).max(initial=0)
+    gradient, unexplained = xty, np.ones(len(xty))
+    floor = DEPENDENT * np.abs(xty).max(initial=0)
     coef = np.zeros(0)
     while True:
         level = float(np.abs(gradient).max(initial=0))
@@ -176,11 +182,11 @@ def stepwise(gram: Gram, moments: Array) -> Iterator[tuple[float, Index, Array]]
         gains = gradient**2 / np.where(unexplained > 10 * DEPENDENT, unexplained, np.inf)
         if level <= floor or not gains.any():
             return
-        best = int((gains >= gains.max() * (1 - 1e-10)).argmax())
+        best = int((gains >= gains.max() * (1 - TIED)).argmax())
         gram.fetch(np.array([best]))
-        novelty = active.add(best, moments[best])
+        novelty = active.add(best, xty[best])
         if novelty is None:
             return
         coef, rows = active.direction[: active.size].copy(), active.rows[: active.size]
-        gradient = moments - coef @ rows
+        gradient = xty - coef @ rows
         unexplained -= (novelty @ rows) ** 2

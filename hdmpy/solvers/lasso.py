@@ -8,17 +8,22 @@ from hdmpy.solvers.gram import Gram, WideGram
 
 PRECISION = 1e-11  # Of the optimality conditions, relative to the largest |xⱼ′y|.
 DEPENDENT = 1e-12  # The squared pivot at which a column counts as a blend of others.
+NEAR_MISS = 0.9  # Columns this close to their threshold are fetched along with the violators.
+TIED = 1e-7  # A column this close to its threshold may be a duplicate of a selected one.
+SLIGHT = 1e-9  # In a swap, a coefficient that moves by less than this does not move.
+EXACT_FIT = 1e-12  # The square-root Lasso's fit is exact if it leaves this share of the squares.
+ROOT_PRECISION = 1e-13  # Of its residual norm.
 
 
 def solve_lasso(
     gram: Gram,
-    moments: Array,
+    xty: Array,
     thresholds: Array,
     start: Array | None = None,
     ridge: Array | None = None,
     most: float = np.inf,
 ) -> Array:
-    """Minimise ½ b′(X′X + diag ridge) b − b′ moments + Σ thresholdsⱼ |bⱼ|.
+    """Minimise ½ b′(X′X + diag ridge) b − b′ xty + Σ thresholdsⱼ |bⱼ|.
 
     Each round admits the worst violators of |xⱼ′r| ≤ tⱼ and moves to the optimum of a sign
     pattern. The objective falls in every round, so the method ends, at the exact solution. An
@@ -26,15 +31,15 @@ def solve_lasso(
     and the first of exact duplicates is the one selected. The search is abandoned once far more
     than `most` columns are active, for callers that have no use for so large a solution.
     """
-    coef = np.zeros(len(moments)) if start is None else np.where(thresholds < np.inf, start, 0)
-    tolerance = PRECISION * np.abs(moments).max(initial=0)
+    coef = np.zeros(len(xty)) if start is None else np.where(thresholds < np.inf, start, 0)
+    tolerance = PRECISION * np.abs(xty).max(initial=0)
     if isinstance(gram, WideGram):
-        return _by_screening(gram, moments, thresholds, tolerance, coef, ridge, most)
+        return _by_screening(gram, xty, thresholds, tolerance, coef, ridge, most)
     active = coef.nonzero()[0]
     settled = not len(active)
     limits = thresholds + tolerance
     for _ in range(100 + 20 * len(coef)):
-        gradient = moments - gram.times(active, coef[active])
+        gradient = xty - gram.times(active, coef[active])
         size = np.abs(gradient)
         size[active] = 0
         entering = worst_violators(gram, size, limits, max(8, len(active) // 2))
@@ -45,7 +50,7 @@ def solve_lasso(
         block = gram.block(working)
         if ridge is not None:
             block.flat[:: len(block) + 1] += ridge[working]
-        target = moments[working] - thresholds[working] * signs
+        target = xty[working] - thresholds[working] * signs
         moved = _descend(block, target, signs, coef[working])
         if settled and not moved[len(active) :].any():
             swapped = _swap(block, signs, moved, len(active))
@@ -55,14 +60,19 @@ def solve_lasso(
                 moved = _descend(block, target, signs, swapped, swapped != 0)
         coef[working] = moved
         active, settled = working[moved != 0], True
-        if len(active) > 1.2 * most + 20:
+        if _is_far_past(len(active), most):
             return coef
     raise ArithmeticError("The Lasso did not converge: the candidates are too nearly collinear.")
 
 
+def _is_far_past(active: int, most: float) -> bool:
+    """Columns also leave on the way to the optimum, so a few too many prove nothing."""
+    return active > 1.2 * most + 20
+
+
 def _by_screening(
     gram: WideGram,
-    moments: Array,
+    xty: Array,
     thresholds: Array,
     tolerance: float,
     coef: Array,
@@ -73,7 +83,7 @@ def _by_screening(
     working = NOTHING
     while True:
         active = coef.nonzero()[0]
-        gradient = moments - gram.times(active, coef[active])
+        gradient = xty - gram.times(active, coef[active])
         excess = np.abs(gradient) - thresholds
         excess[working] = -np.inf
         if (len(working) or not len(active)) and excess.max() <= tolerance:
@@ -82,9 +92,9 @@ def _by_screening(
         working = union(active, np.argpartition(-excess, count - 1)[:count])
         extra = None if ridge is None else ridge[working]
         coef[working] = solve_lasso(
-            gram.among(working), moments[working], thresholds[working], coef[working], extra, most
+            gram.among(working), xty[working], thresholds[working], coef[working], extra, most
         )
-        if np.count_nonzero(coef) > 1.2 * most + 20:
+        if _is_far_past(int(np.count_nonzero(coef)), most):
             return coef
 
 
@@ -93,7 +103,7 @@ def worst_violators(gram: Gram, size: Array, limits: Array, most: int) -> Index:
     violators = (size > limits).nonzero()[0]
     violators = violators[(limits[violators] - size[violators]).argsort()[:most]]
     if not gram.knows(violators):  # Near misses would soon cost another pass over the data.
-        near = (size > 0.9 * limits).nonzero()[0]
+        near = (size > NEAR_MISS * limits).nonzero()[0]
         near = near[(limits[near] - size[near]).argsort()[: max(2 * most, 48)]]
         gram.fetch(np.concatenate([violators, near]))
     return violators
@@ -141,7 +151,7 @@ def _swap(block: Array, signs: Array, coef: Array, newcomer: int) -> Array | Non
     """Trade a column for a newcomer that is a blend of the active ones: same fit, less penalty."""
     active, factor = independent_cholesky(block[:newcomer, :newcomer], DEPENDENT)
     direction = -signs[newcomer] * cholesky_solve(factor, block[active, newcomer])
-    shrinking = (direction * signs[active] < -1e-9).nonzero()[0]
+    shrinking = (direction * signs[active] < -SLIGHT).nonzero()[0]
     if not len(shrinking):
         return None
     lengths = -coef[active[shrinking]] / direction[shrinking]
@@ -154,7 +164,7 @@ def _swap(block: Array, signs: Array, coef: Array, newcomer: int) -> Array | Non
 
 def first_copies(gram: Gram, coef: Array, gradient: Array, thresholds: Array) -> Array:
     """Move each coefficient to the first duplicate of its column, whatever rounding chose."""
-    tied = ((np.abs(gradient) >= thresholds * (1 - 1e-7)) & (coef == 0)).nonzero()[0]
+    tied = ((np.abs(gradient) >= thresholds * (1 - TIED)) & (coef == 0)).nonzero()[0]
     for column in tied[::-1] if len(tied) and coef.any() else ():
         later = column + coef[column:].nonzero()[0]
         for twin in later:
@@ -166,7 +176,7 @@ def first_copies(gram: Gram, coef: Array, gradient: Array, thresholds: Array) ->
 
 
 def solve_sqrt_lasso(
-    gram: Gram, moments: Array, total: float, thresholds: Array, start: Array | None = None
+    gram: Gram, xty: Array, total: float, thresholds: Array, start: Array | None = None
 ) -> Array:
     """Minimise ‖y − Xb‖ + Σ thresholdsⱼ |bⱼ|, where `total` is y′y.
 
@@ -175,25 +185,25 @@ def solve_sqrt_lasso(
     """
     from scipy.optimize import brentq
 
-    coef = np.zeros(len(moments)) if start is None else start
+    coef = np.zeros(len(xty)) if start is None else start
 
     def gap(norm: float) -> float:
         nonlocal coef
-        coef = solve_lasso(gram, moments, norm * thresholds, coef)
-        return float(np.sqrt(residual_squares(gram, moments, total, coef))) - norm
+        coef = solve_lasso(gram, xty, norm * thresholds, coef)
+        return float(np.sqrt(residual_squares(gram, xty, total, coef))) - norm
 
     high = np.sqrt(total)
-    if not high or not (np.abs(moments) > high * thresholds).any():
-        return np.zeros(len(moments))
+    if not high or not (np.abs(xty) > high * thresholds).any():
+        return np.zeros(len(xty))
     while gap(high / 2) < 0:
         high /= 2
-        if high**2 < 1e-12 * total:  # The fit is exact.
+        if high**2 < EXACT_FIT * total:
             return coef
-    gap(brentq(gap, high / 2, high * (1 + 1e-9), xtol=1e-13 * high))
+    gap(brentq(gap, high / 2, high * (1 + SLIGHT), xtol=ROOT_PRECISION * high))
     return coef
 
 
-def residual_squares(gram: Gram, moments: Array, total: float, coef: Array) -> float:
+def residual_squares(gram: Gram, xty: Array, total: float, coef: Array) -> float:
     active = coef.nonzero()[0]
-    explained = coef[active] @ (2 * moments[active] - gram.block(active) @ coef[active])
+    explained = coef[active] @ (2 * xty[active] - gram.block(active) @ coef[active])
     return max(total - explained, 0.0)

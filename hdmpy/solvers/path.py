@@ -31,13 +31,13 @@ def warm_path(solve: Callable[[float, Array | None], Array], levels: Array) -> P
     return collect(solutions)
 
 
-def lasso_path(gram: Gram, moments: Array, weights: Array, levels: Array) -> Path:
+def lasso_path(gram: Gram, xty: Array, weights: Array, levels: Array) -> Path:
     """The Lasso with thresholds ``level * weights`` at each descending, positive level.
 
     The path is linear between knots, so it is traced once and read off. Rank-one updates can
     drift on ill-conditioned data: every solution is checked, and solved afresh if it fails.
     """
-    bends = list(knots(gram, moments, weights, levels[-1]))
+    bends = list(knots(gram, xty, weights, levels[-1]))
     at = np.array([bend[0] for bend in bends])
     after = np.minimum((-at).searchsorted(-levels), len(at) - 1)
     before = np.maximum(after - 1, 0)
@@ -47,10 +47,10 @@ def lasso_path(gram: Gram, moments: Array, weights: Array, levels: Array) -> Pat
     share = np.clip((at[before] - levels) / np.where(width > 0, width, 1), 0, 1)[:, None]
     coef = (1 - share) * corners[needed.searchsorted(before)]
     coef += share * corners[needed.searchsorted(after)]
-    tolerance = 10 * PRECISION * np.abs(moments).max(initial=0)
-    coef[np.abs(coef) < 1e-3 * tolerance] = 0
+    tolerance = 10 * PRECISION * np.abs(xty).max(initial=0)
+    coef[np.abs(coef) < tolerance / 1000] = 0  # Rounding at a knot where a coefficient is zero.
 
-    gradients = moments - gram.times(used, coef)
+    gradients = xty - gram.times(used, coef)
     thresholds = levels[:, None] * weights
     excess = np.abs(gradients) - thresholds
     error = np.abs(gradients[:, used] - thresholds[:, used] * np.sign(coef)) * (coef != 0)
@@ -61,10 +61,10 @@ def lasso_path(gram: Gram, moments: Array, weights: Array, levels: Array) -> Pat
         return used[coef.any(axis=0)], coef[:, coef.any(axis=0)]
     solutions, previous = [], None
     for k in range(len(levels)):
-        solution = np.zeros(len(moments))
+        solution = np.zeros(len(xty))
         solution[used] = coef[k]
         if failed[k]:
-            solution = solve_lasso(gram, moments, thresholds[k], previous)
+            solution = solve_lasso(gram, xty, thresholds[k], previous)
         elif tied[k]:
             solution = first_copies(gram, solution, gradients[k], thresholds[k])
         solutions.append((solution.nonzero()[0], solution[solution != 0]))

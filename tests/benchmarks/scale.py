@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import hdmpy
 from examples import census_instruments
-from hdmpy.data.design import build
+from hdmpy.data.build import build
 from hdmpy.data.model import Model
 from tests.benchmarks import designs
 from tests.benchmarks.measure import header, peak_bytes, row, seconds

@@ -6,6 +6,7 @@ import pytest
 
 from tests.grid.calls import CALLS
 from tests.grid.record import RECORD, numbers
+from tests.helpers import use_three_blocks
 
 RECORDED = json.loads(RECORD.read_text(encoding="utf-8"))
 
@@ -19,4 +20,10 @@ def assert_as_recorded(name):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_results_are_as_recorded(name):
+    assert_as_recorded(name)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_three_unequal_blocks_give_the_same(name, monkeypatch):
+    use_three_blocks(monkeypatch)
     assert_as_recorded(name)

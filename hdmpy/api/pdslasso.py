@@ -1,0 +1,142 @@
+"""Treatment effects with many controls."""
+
+from typing import Any, Literal
+
+from formulaic.utils.context import capture_context
+
+from hdmpy.api.keywords import check_method_uses
+from hdmpy.data.build import build
+from hdmpy.data.model import Model
+from hdmpy.effects.generalised_linear import GLMOptions, generalised_linear
+from hdmpy.effects.many_targets import one_at_a_time
+from hdmpy.effects.partially_linear import LinearOptions, partially_linear
+from hdmpy.formula.roles import Fragment
+from hdmpy.learners.cross_fitting import CrossFitting
+from hdmpy.learners.options import LassoOptions, PenaltyChoice
+from hdmpy.messages import check_choice
+from hdmpy.report.effects import of_glm, of_linear
+from hdmpy.results.effect import EffectResult
+from hdmpy.results.label_effects import effect_result, follow
+
+
+def pdslasso(
+    formula: str,
+    data: Any,
+    *,
+    treatment: Fragment = None,
+    keep: Fragment = None,
+    include: Fragment = None,
+    cluster: Fragment = None,
+    weights: str | None = None,
+    weight_type: str = "analytic",
+    cov_type: str | None = None,
+    small_sample: bool = True,
+    bandwidth: int | None = None,
+    kernel: str = "bartlett",
+    time: str | None = None,
+    panel: str | None = None,
+    missing: str = "drop",
+    penalty: PenaltyChoice = None,
+    post: bool = True,
+    sqrt: bool = False,
+    method: Literal["double_selection", "partialling_out", "cross_fit"] = "double_selection",
+    selection: Literal["joint", "separate"] = "joint",
+    family: Literal["gaussian", "logit"] = "gaussian",
+    safeguard: bool = True,
+    folds: int = 5,
+    repeats: int = 5,
+    seed: int = 0,
+) -> EffectResult:
+    """The effects α in y = d′α + x′β + e, with controls x chosen by the Lasso.
+
+    Double selection runs one Lasso of the outcome and one of each treatment on the candidates,
+    then regresses the outcome on the treatments and on every control that any Lasso selected.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ candidates | fixed effects"``. The treatments may be repeated in it.
+    treatment : str or list of str
+        The target terms. A product such as ``d:m`` brings its lower-order terms as kept controls.
+    penalty : Penalty or {"cv", "aic", "aicc", "bic", "ebic", "gcv"}, optional
+        The plug-in rule's settings, or another way to choose λ as a robustness check. A logit
+        also takes a dict of penalties for its "outcome" and "treatment" steps.
+    post : bool
+        Whether partialling out subtracts the post-Lasso fits or the shrunk ones.
+    method : {"double_selection", "partialling_out", "cross_fit"}
+        The other two regress the outcome's Lasso residual on the treatments'; cross-fitting
+        takes each row's residuals from Lassos that did not see it.
+    selection : {"joint", "separate"}
+        One control set for all targets, or each target in turn with the others among its
+        candidates, which suits many targets.
+    family : {"gaussian", "logit"}
+        With "logit" the outcome is binary and the effects are on its log odds.
+    safeguard : bool
+        Check for controls that are too weak to select. If all candidates fit, report the
+        regression on all of them when it moves a target by over 0.75 standard errors; otherwise
+        try lower penalties. False gives the published estimator whatever the data say.
+    folds, repeats : int
+        Cross-fitting's folds, and the random splits over which it takes the median.
+    data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, sqrt, seed
+        As in `rlasso`.
+    include, bandwidth, kernel, time, panel
+        As in `rlasso`.
+
+    Returns
+    -------
+    EffectResult
+
+    References
+    ----------
+    Belloni, Chernozhukov and Hansen (2014), Inference on treatment effects after selection among
+    high-dimensional controls, Review of Economic Studies 81.
+
+    Examples
+    --------
+    >>> import hdmpy
+    >>> data = hdmpy.datasets.make_lottery(1000)
+    >>> controls = hdmpy.polynomial(["age", "male", "tickets", "earnings_1"])
+    >>> fit = hdmpy.pdslasso(f"earnings ~ {controls}", data, treatment="prize")
+    >>> low, high = fit.conf_int().loc["prize"]
+    >>> low < data.attrs["effects"]["prize"] < high
+    True
+    """
+    check_choice("selection", selection, ("joint", "separate"))
+    check_choice("family", family, ("gaussian", "logit"))
+    glm_steps = () if family == "gaussian" else ("outcome", "treatment")
+    lassos = LassoOptions(penalty=penalty, post=post, sqrt=sqrt, seed=seed, glm_steps=glm_steps)
+    cross_fitting = CrossFitting(folds=folds, repeats=repeats, seed=seed)
+    options = LinearOptions(
+        lassos=lassos, method=method, cross_fitting=cross_fitting, safeguard=safeguard
+    )
+    check_method_uses(method, cross_fitting, post)
+    model = Model(
+        formula,
+        treatment=treatment,
+        keep=keep,
+        include=include,
+        cluster=cluster,
+        weights=weights,
+        weight_type=weight_type,
+        cov_type=cov_type,
+        small_sample=small_sample,
+        bandwidth=bandwidth,
+        kernel=kernel,
+        time=time,
+        panel=panel,
+        missing=missing,
+    )
+    design = build(model, data, capture_context(1))
+    if not design.roles.treatments:
+        raise ValueError('pdslasso needs the target terms, as in treatment="d".')
+
+    if family == "gaussian":
+        recipe = partially_linear if selection == "joint" else one_at_a_time
+        fit = follow(recipe, design, options)
+        return effect_result(fit, of_linear(fit), recipe, options)
+
+    if (method, selection, post, sqrt) != ("double_selection", "joint", True, False):
+        raise ValueError('family="logit" takes the default method, selection, post and sqrt.')
+    glm_options = GLMOptions(lassos=lassos, safeguard=safeguard)
+    glm_fit = follow(generalised_linear, design, glm_options)
+    return effect_result(glm_fit, of_glm(glm_fit), generalised_linear, glm_options)

@@ -1,0 +1,144 @@
+"""Average effects of a binary treatment, by doubly robust scores."""
+
+from typing import Any, Literal
+
+from formulaic.utils.context import capture_context
+
+from hdmpy.api.keywords import check_method_uses
+from hdmpy.data.build import build
+from hdmpy.data.design import Design
+from hdmpy.data.model import Model
+from hdmpy.effects.aipw.arms import AIPWOptions
+from hdmpy.effects.aipw.recipe import average_treatment_effect
+from hdmpy.effects.binary import check_no_effects
+from hdmpy.formula.roles import Fragment
+from hdmpy.formula.terms import label
+from hdmpy.learners.cross_fitting import CrossFitting
+from hdmpy.learners.options import LassoOptions, PenaltyChoice
+from hdmpy.results.average_effect import AverageEffectResult, average_effect_result
+from hdmpy.results.label_effects import follow
+
+
+def telasso(
+    formula: str,
+    data: Any,
+    *,
+    treatment: str | None = None,
+    instrument: str | None = None,
+    estimand: Literal["ate", "atet", "late", "latet"] = "ate",
+    keep: Fragment = None,
+    include: Fragment = None,
+    cluster: Fragment = None,
+    weights: str | None = None,
+    weight_type: str = "analytic",
+    small_sample: bool = True,
+    time: str | None = None,
+    panel: str | None = None,
+    missing: str = "drop",
+    penalty: PenaltyChoice = None,
+    post: bool = True,
+    method: Literal["partialling_out", "double_selection", "cross_fit"] = "partialling_out",
+    trim: float = 0.01,
+    safeguard: bool = True,
+    folds: int = 5,
+    repeats: int = 5,
+    seed: int = 0,
+) -> AverageEffectResult:
+    """The average effect of a binary treatment, which may differ from row to row.
+
+    Let z be the instrument, or else the treatment. Lassos fit the outcome in each arm, g₁ and g₀,
+    and the propensity m. The ATE is the mean of g₁ − g₀ + z(y − g₁)/m − (1 − z)(y − g₀)/(1 − m).
+    Each estimand is such a mean for the outcome over the same mean for the treatment, and its
+    standard error comes from the delta method.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ candidates"``.
+    treatment : str
+        A term with two values. The larger one, or the later label, is the treated one.
+    instrument : str, optional
+        A term with two values. It turns the ATE into the LATE and the ATET into the LATET.
+    estimand : {"ate", "atet", "late", "latet"}
+    penalty : Penalty or dict, optional
+        One for all steps, or one each for "outcome", "propensity" and, given an instrument,
+        "treatment" (take-up).
+    method : {"partialling_out", "double_selection", "cross_fit"}
+        Refit each model on its own selection; or on all that any Lasso selected; or predict each
+        row from Lassos that did not see it.
+    trim : float
+        Propensities are clipped to [trim, 1 − trim]. No row is dropped.
+    safeguard, folds, repeats
+        As in `pdslasso`.
+    data, keep, include, cluster, weights, weight_type, small_sample, time, panel, missing
+        As in `rlasso`.
+    post, seed
+        As in `rlasso`.
+
+    Returns
+    -------
+    AverageEffectResult
+        Its `overlap` reports and plots the propensities.
+
+    References
+    ----------
+    Belloni, Chernozhukov, Fernández-Val and Hansen (2017), Program evaluation and causal
+    inference with high-dimensional data, Econometrica 85.
+
+    Examples
+    --------
+    >>> import hdmpy
+    >>> data = hdmpy.datasets.make_lottery(2000)
+    >>> formula = "earnings ~ age + earnings_1 + odds"
+    >>> fit = hdmpy.telasso(formula, data, treatment="training", instrument="offer")
+    >>> fit.overlap.clipped
+    0
+    """
+    steps = ["outcome", "propensity"]
+    if instrument is not None:
+        steps.append("treatment")
+    options = AIPWOptions(
+        lassos=LassoOptions(penalty=penalty, post=post, seed=seed, glm_steps=steps),
+        method=method,
+        estimand=estimand,
+        trim=trim,
+        cross_fitting=CrossFitting(folds=folds, repeats=repeats, seed=seed),
+        safeguard=safeguard,
+    )
+    check_method_uses(method, options.cross_fitting)
+    if treatment is None:
+        raise ValueError('telasso needs the binary treatment, as in treatment="d".')
+    if instrument is None and estimand in ("late", "latet"):
+        raise ValueError(f"estimand={estimand!r} needs instrument=.")
+    terms = [treatment] if instrument is None else [treatment, instrument]
+    model = Model(
+        formula,
+        keep=keep,
+        include=include,
+        cluster=cluster,
+        weights=weights,
+        weight_type=weight_type,
+        small_sample=small_sample,
+        time=time,
+        panel=panel,
+        missing=missing,
+        treatment=terms,
+    )
+    design = build(model, data, capture_context(1))
+    _check_design(design, terms)
+    return average_effect_result(follow(average_treatment_effect, design, options))
+
+
+def _check_design(design: Design, terms: list[str]) -> None:
+    check_no_effects(design)
+    if not len(design.sample.intercept):
+        raise ValueError("telasso needs the intercept.")
+    if products := [term for term in design.roles.treatments.values() if len(term) > 1]:
+        raise ValueError(
+            f"telasso compares two arms, and cannot hold the parts of {label(products[0])} fixed. "
+            f"For the product alone write I({' * '.join(products[0])})."
+        )
+    if len(design.treatments) != len(terms):
+        raise ValueError(
+            f"{' and '.join(map(str, terms))} must each be a different column with two values."
+        )

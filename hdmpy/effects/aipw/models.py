@@ -1,0 +1,188 @@
+"""The models of the outcome, of take-up and of assignment, as one learner."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdmpy.arrays import NOTHING, Array, Index, union, without
+from hdmpy.data.separated import Separated
+from hdmpy.effects.aipw.arms import Arms
+from hdmpy.inference.glm import GLM, Separation
+from hdmpy.learners.glm_lasso import select_glm
+from hdmpy.learners.linear import slopes
+from hdmpy.learners.problem import LassoProblem, Selection
+from hdmpy.learners.responses import Responses
+from hdmpy.linalg.sample import Sample
+from hdmpy.rows.column import ONES, Column, choose, derive, stack
+from hdmpy.rows.sums import extremes
+from hdmpy.solvers.families import LOGIT
+from hdmpy.tolerances import UNSEPARATED
+
+LEAST_TRAINING = 3  # Rows of an arm in a fold.
+UNSEEN = 1e-6  # A row that differs from its fit by this share of the most has an unseen level.
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Unweighted vectors on all rows. The pairs are for the untreated arm and the treated one."""
+
+    outcome: tuple[Column, Column]
+    take_up: tuple[Column, Column]
+    propensity: Column
+
+    @classmethod
+    def of(cls, matrix: Column) -> "Predictions":
+        return cls((matrix[:, 0], matrix[:, 1]), (matrix[:, 2], matrix[:, 3]), matrix[:, 4])
+
+    @property
+    def matrix(self) -> Column:
+        return stack(*self.outcome, *self.take_up, self.propensity)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Models:
+    """What a learner found.
+
+    Attributes
+    ----------
+    coefficients, controls : for each arm, the outcome's coefficients on all of the design's
+        columns, and the controls of that regression.
+    """
+
+    lassos: dict[str, Selection]
+    coefficients: list[Array]
+    controls: list[Index]
+    predicted: Predictions
+
+    @property
+    def predictions(self) -> Column:
+        return self.predicted.matrix
+
+
+@dataclass(frozen=True, eq=False)
+class _Probability:
+    """A logistic Lasso, its probabilities on all rows, and the separations behind certain ones."""
+
+    selection: Selection
+    values: Column
+    separations: list[Separated]
+
+
+@dataclass(frozen=True, eq=False)
+class ArmLearner:
+    """Lassos of the outcome and of take-up in each arm, and one of assignment.
+
+    Attributes
+    ----------
+    included : the controls that every refit contains.
+    whole : for a fold, the predictions from all rows. They supply what the fold cannot know, such
+        as the propensity in a rare category whose only treated row is held out.
+    """
+
+    arms: Arms
+    included: Index
+    whole: Predictions | None = None
+
+    def fit(self, training: LassoProblem) -> Models:
+        arms, lassos = self.arms, {}
+        coefficients, controls, outcomes, take_ups = [], [], [], []
+        for arm in (0, 1):
+            problem, within = self._within(training, arm), f"({arms.assignment_name} = {arm})"
+            selection, own = self._outcome(problem)
+            lassos[f"{arms.design.roles.outcome} {within}"] = selection
+            coefficients.append(own)
+            controls.append(arms.sample.with_indicators(union(selection.chosen, self.included)))
+            outcome = arms.sample.unweighted.combine(own)
+
+            least, most = extremes(problem.sample.rows, arms.treated)
+            take_up = ONES * least
+            if least < most:
+                found = self._probability(problem, arms.treated, "treatment")
+                lassos[f"{arms.treatment_name} {within}"], take_up = found.selection, found.values
+
+            if self.whole and len(arms.sample.kept):
+                is_unseen = self._unseen(problem.sample)
+                outcome = choose(is_unseen, self.whole.outcome[arm], outcome)
+                take_up = choose(is_unseen, self.whole.take_up[arm], take_up)
+            outcomes.append(outcome)
+            take_ups.append(take_up)
+
+        lassos[arms.assignment_name], propensity = self._propensity(training)
+        predicted = Predictions((outcomes[0], outcomes[1]), (take_ups[0], take_ups[1]), propensity)
+        return Models(
+            lassos=lassos, coefficients=coefficients, controls=controls, predicted=predicted
+        )
+
+    def _within(self, training: LassoProblem, arm: int) -> LassoProblem:
+        rows = training.sample.rows.where(self.arms.assigned.equals(arm))
+        if rows.count < LEAST_TRAINING:
+            name = self.arms.assignment_name
+            raise ValueError(f"A fold leaves too few rows with {name} = {arm}. Use more folds.")
+        return training.on(rows)
+
+    def _outcome(self, problem: LassoProblem) -> tuple[Selection, Array]:
+        design, options = self.arms.design, self.arms.options.lassos
+        response, allowed = Responses.plain(design.outcome), np.ones((problem.size, 1), dtype=bool)
+        selections = options.plug_in(design).select(problem, response, allowed)
+        found = slopes(problem.sample, response, selections, options.post, self.included)
+        return selections[0], found[:, 0]
+
+    def _propensity(self, training: LassoProblem) -> tuple[Selection, Column]:
+        found = self._probability(training, self.arms.assigned, "propensity")
+        propensity = found.values
+        for separated in found.separations:
+            if self.whole is None:
+                raise Separation(separated)
+            for side in self._sides(separated):
+                propensity = choose(abs(side) > UNSEPARATED, self.whole.propensity, propensity)
+        return found.selection, propensity
+
+    def _probability(self, problem: LassoProblem, outcome: Column, step: str) -> _Probability:
+        """The kept terms' separation comes first, and the selected ones' is of the rows left."""
+        design, options = self.arms.design, self.arms.options.lassos
+        model, separations = GLM(LOGIT, problem.sample, outcome), []
+        if len(problem.sample.kept) and (separated := model.fit(NOTHING)[1]):
+            if separated.count == problem.sample.nobs:
+                raise Separation(separated)
+            separations.append(separated)
+            problem = problem.where(~separated.is_separated)
+            model = model.on(problem.sample)
+
+        selection, log_odds = select_glm(options.plug_in(design, step), problem, model)
+        sample = problem.sample
+        controls = sample.with_indicators(union(selection.chosen, self.included))
+        if options.post:
+            refitted, separated = model.fit(controls)
+            if not separated:
+                log_odds = refitted
+            elif step == "propensity":  # Take-up keeps its shrunk fit: that does it no harm.
+                separations.append(separated)
+                if separated.count < sample.nobs:
+                    sample, log_odds = sample.where(~separated.is_separated), refitted
+
+        values = probabilities(sample, controls, log_odds)
+        for separated in reversed(separations):
+            for side in reversed(self._sides(separated)):
+                values = choose(abs(side) > UNSEPARATED, side > 0, values)
+        return _Probability(selection, values, separations)
+
+    def _sides(self, separated: Separated) -> list[Column]:
+        return [self.arms.sample.unweighted.combine(own) for own in separated.directions]
+
+    def _unseen(self, training: Sample) -> Column:
+        """The rows whose kept terms a fit on these cannot predict, such as a level they lack."""
+        sample, known = self.arms.sample, training.unpenalised
+        absent, blend = without(sample.unpenalised.ids, known.ids), np.zeros(sample.width)
+        if not len(absent):
+            return ONES < 0
+        blend[absent] = np.random.default_rng(0).uniform(1, 2, len(absent))
+        blend[known.ids] -= known.slopes(training.weighted.combine(blend))
+        gap = abs(sample.unweighted.combine(blend))
+        return gap > UNSEEN * extremes(sample.rows, gap)[1]
+
+
+def probabilities(sample: Sample, controls: Index, log_odds: Column) -> Column:
+    """A logit that was fitted on a sample, as probabilities on any rows."""
+    regressors, coefficients = sample.controlling(controls), np.zeros(sample.width)
+    coefficients[regressors.ids] = regressors.slopes(sample.sqrt_weights * log_odds)
+    return derive(LOGIT.mean, sample.unweighted.combine(coefficients))

@@ -1,0 +1,1 @@
+"""Instrumental variables. `recipe.py` reads from the top."""

@@ -1,0 +1,87 @@
+"""The first stages, the overidentification test, and inference with weak instruments."""
+
+from dataclasses import dataclass, replace
+
+from hdmpy.arrays import Index
+from hdmpy.data.design import Design
+from hdmpy.effects.iv.recipe import IVEffects
+from hdmpy.effects.iv.stages import IVEstimate, Stages, all_instruments
+from hdmpy.inference.anderson_rubin import AndersonRubin
+from hdmpy.inference.covariance import Covariance
+from hdmpy.inference.instruments import FirstStage, Test, overidentification
+from hdmpy.inference.sup_score import SupScore
+from hdmpy.linalg.variables import Variables
+
+FEW_INSTRUMENTS = 10  # Up to this many kept ones, the summary shows the Anderson–Rubin set.
+MOST_JOINT = 500  # That set's eigenproblem grows with the cube of the instruments.
+STRONG_TOGETHER = 3  # Below this the jackknife's first-stage statistic calls instruments weak.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Diagnostics:
+    """Those of the reported estimate.
+
+    Attributes
+    ----------
+    anderson_rubin : only if the instruments are few and all kept.
+    stuck_rows, is_weak_together, leaves_out_rows : for UJIVE: what the instruments fit exactly,
+        whether they are weak even together, and whether single rows were left out despite clusters.
+    """
+
+    first_stages: list[FirstStage]
+    sup_score: SupScore
+    anderson_rubin: AndersonRubin | None
+    overidentification: Test | None
+    stuck_rows: int = 0
+    is_weak_together: bool = False
+    leaves_out_rows: bool = False
+
+
+def diagnose(fit: IVEffects) -> Diagnostics:
+    design, stages, estimate = fit.design, fit.stages, fit.reported
+    are_few = not len(design.instruments) and 0 < len(stages.instruments) <= FEW_INSTRUMENTS
+    has_set = are_few and len(design.endogenous) == 1
+
+    test = None
+    if estimate.is_identified and not fit.uses_all_instruments:
+        residual = stages.exogenous.residual(stages.outcome - stages.regressors @ estimate.coef)
+        test = overidentification(
+            stages.exogenous, stages.whole, stages.endogenous, residual, stages.covariance
+        )
+    diagnostics = Diagnostics(
+        first_stages=stages.first_stages,
+        sup_score=_sup_score(fit),
+        anderson_rubin=stages.anderson_rubin() if has_set else None,
+        overidentification=test,
+    )
+    if not (isinstance(estimate, IVEstimate) and estimate.jackknife):
+        return diagnostics
+    return replace(
+        diagnostics,
+        stuck_rows=estimate.jackknife.stuck_count,
+        is_weak_together=bool(estimate.jackknife.strength().min() < STRONG_TOGETHER),
+        leaves_out_rows=bool(fit.covariance.clusters) and not estimate.jackknife.by_cluster,
+    )
+
+
+def _sup_score(fit: IVEffects) -> SupScore:
+    design, stages = fit.design, fit.stages
+    return SupScore.of(
+        instruments=design.sample.purged_of(stages.exogenous, all_instruments(design)),
+        responses=Variables.side_by_side([stages.outcome, stages.endogenous]),
+        score_variance=design.sample.score_variance,
+        inflation=fit.covariance.inflation(stages.exogenous.rank),
+        c=fit.options.lassos.plug_in(design).penalty.c,
+    )
+
+
+def anderson_rubin_on_all(controls: Index, design: Design) -> AndersonRubin | None:
+    """The test on all instruments. Selected ones would make it reject too often."""
+    instruments, df_resid = all_instruments(design), design.sample.unpenalised.df_resid
+    if len(instruments) > min(MOST_JOINT, (df_resid - len(controls)) / 2):
+        raise ValueError(
+            f"The Anderson-Rubin set takes up to {MOST_JOINT} instruments, in at most half the "
+            "rows. Use sup_score_set."
+        )
+    stages = Stages(design, Covariance.for_design(design, is_ols=False), controls, instruments)
+    return stages.anderson_rubin() if len(stages.instruments) else None

@@ -1,0 +1,98 @@
+"""The estimators that use every instrument: UJIVE, LIML and Fuller's."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hdmpy.arrays import NOTHING, Array, squares
+from hdmpy.effects.estimate import Estimate
+from hdmpy.effects.iv.stages import IVEstimate, Stages
+from hdmpy.inference.influence import Influence
+from hdmpy.inference.jackknife import Jackknife, published_ujive
+from hdmpy.inference.k_class import bekker, k_class, random_effects_variance
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.score_variance import ScoreVariance
+from hdmpy.linalg.variables import Variables
+
+
+def ujive(stages: Stages) -> IVEstimate:
+    """IV with the jackknife's instrument, with errors that allow for that instrument's noise."""
+    sample, covariance = stages.design.sample, stages.covariance
+    jackknife = Jackknife(
+        sample, stages.exogenous, stages.whole, stages.endogenous, sample.score_variance.clusters
+    )
+    controls = sample.widen(stages.included, NOTHING, jackknife.stuck, jackknife.stuck_count)
+    instruments = sample.adopt(jackknife.instruments, jackknife.count)
+    estimate = replace(stages.second_stage(instruments, controls), jackknife=jackknife)
+    if estimate.influence is None or covariance.kind == "nonrobust":
+        return estimate
+
+    (regression,) = estimate.regressions
+    bread = _bread(stages, instruments, controls)[: jackknife.count]
+    inflation = np.sqrt(jackknife.controls.df_resid / stages.whole.df_resid)
+    first_stage_scores, _ = jackknife.first_stage_scores(regression.residual)
+    influence = replace(estimate.influence, extra=first_stage_scores @ (inflation * bread))
+    return _with_covariance(estimate, influence, influence.covariance(sample.score_variance))
+
+
+def manyiv_ujive(stages: Stages) -> Estimate:
+    """UJIVE as ManyIV computes it, which has no estimate for exogenous treatments."""
+    design, sample = stages.design, stages.design.sample
+    coef, influence = published_ujive(
+        sample, stages.exogenous, stages.whole, design.outcome, design.endogenous
+    )
+    score_variance = sample.score_variance
+    if not score_variance.is_dependent:
+        score_variance = ScoreVariance.independent(sample.rows)
+    estimate, count = Estimate.unidentified(len(stages.targets)), len(coef)
+    estimate.coef[:count] = coef
+    estimate.cov[:count, :count] = influence.covariance(score_variance)
+    return replace(estimate, df_resid=stages.covariance.df_resid(stages.exogenous.rank))
+
+
+def liml(stages: Stages, fuller: float) -> IVEstimate:
+    """LIML or Fuller. Robust errors are linearmodels'; classical ones allow for many."""
+    covariance, included = stages.covariance, stages.included
+    instruments = k_class(stages.exogenous, stages.whole, stages.outcome, stages.endogenous, fuller)
+    estimate = stages.second_stage(instruments, included)
+    if estimate.influence is None:
+        return estimate
+
+    bread = _bread(stages, instruments, included)
+    fitted = included.residual(stages.beside_treatments(stages.first_stage_fit))
+    influence = replace(estimate.influence, weights=(fitted @ bread).values)
+    if covariance.kind != "nonrobust":
+        cov = influence.covariance(covariance.score_variance)
+    elif covariance.small_sample:
+        cov = _classical(stages, estimate.coef, is_liml=not fuller)
+    else:
+        rows = included.rows
+        cov = rows.sum(squares, influence.residuals) / rows.count * bread
+    return _with_covariance(estimate, influence, cov)
+
+
+def _classical(stages: Stages, coef: Array, is_liml: bool) -> Array:
+    """Kolesár's variance where it applies, and otherwise Bekker's."""
+    if is_liml and len(coef) == 1:
+        both = Variables.side_by_side([stages.outcome, stages.endogenous])
+        variance = random_effects_variance(stages.exogenous, stages.whole, both, coef[0])
+        if not np.isnan(variance):
+            return np.array([[variance]])
+    residual = stages.included.residual(stages.outcome - stages.regressors @ coef)
+    return bekker(stages.included, stages.whole, stages.regressors, residual)
+
+
+def _bread(stages: Stages, instruments: Variables, controls: Projection) -> Array:
+    """(D′Z)⁻¹, which turns the instruments Z, net of the controls, into the estimates' weights."""
+    purged = controls.residual(stages.beside_treatments(instruments))
+    return np.linalg.inv(controls.residual(stages.regressors).cross(purged))
+
+
+def _with_covariance(estimate: IVEstimate, influence: Influence, cov: Array) -> IVEstimate:
+    (regression,) = estimate.regressions
+    if regression.precision.lone is not None and regression.precision.lone.any():
+        return estimate  # Scores cannot show a lone cluster's error.
+    cov, whole = (cov + cov.T) / 2, regression.cov.copy()
+    whole[regression.targets, regression.targets] = cov
+    regression = replace(regression, cov=whole, influence=influence)
+    return replace(estimate, cov=cov, influence=influence, regressions=(regression,))

@@ -1,1 +1,0 @@
-"""The public functions. Each reads as the recipe of its paper."""

@@ -1,0 +1,44 @@
+"""A wide matrix on one block, read a few columns at a time so that they stay in the cache."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from hdmpy.arrays import CACHE, Array, Index, columns_at, slices
+from hdmpy.rows.column import Column, derive
+
+NARROWEST = 8  # Columns in a tile. Data that is stored row by row has that many in a cache line.
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """One block's matrix.
+
+    Attributes
+    ----------
+    read : gives some of the columns. They may be overwritten only if they own their memory.
+    """
+
+    read: Callable[[Index], Array]
+    nobs: int
+
+    def each(self, places: Index, budget: int = CACHE) -> Iterator[tuple[slice, Array]]:
+        """A few of these columns at a time, and where they stand among them."""
+        for some in slices(len(places), self.nobs, budget, least=NARROWEST):
+            yield some, self.read(places[some])
+
+
+def tiles_of(values: Column) -> Column:
+    """The `Tiles` of a matrix that each block holds whole."""
+    return derive(_tiles_of, values)
+
+
+def _tiles_of(values: Array) -> Tiles:
+    values = np.asarray(values, dtype=float)
+    return Tiles(lambda places: columns_at(values, places), len(values))
+
+
+def scratch(tile: Array) -> Array:
+    """Memory of a tile's shape that may be overwritten: its own, unless it is a view."""
+    return tile if tile.flags.owndata else np.empty(tile.shape, order="F")

@@ -1,0 +1,1 @@
+"""All wording about a fit: summaries, notes, tables and plots."""

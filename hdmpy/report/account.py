@@ -1,0 +1,30 @@
+"""What is said about a fit."""
+
+from dataclasses import dataclass, field
+
+Lines = list[tuple[str, str]]  # Each is a label and its text.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Account:
+    """What a summary or table says about a fit, beside its coefficients.
+
+    Attributes
+    ----------
+    facts : labelled lines about the sample and the method.
+    findings : labelled lines about selections and diagnostics.
+    notes : reasons for doubt.
+    """
+
+    title: str
+    formula: str
+    outcome: str
+    cov_type: str
+    cov_kind: str
+    absorbed: list[str]
+    clusters: list[str]
+    offered: int
+    selected: int
+    facts: Lines
+    findings: Lines = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

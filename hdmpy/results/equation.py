@@ -1,0 +1,93 @@
+"""A fit on the rows used, and how to repeat it on others. Here alone rows are collected."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hdmpy.arrays import Array, Index, squares
+from hdmpy.data.design import Design
+from hdmpy.linalg.projection import Projection
+from hdmpy.rows.column import Column, stack
+
+DIGITS = 14  # Of R², so that the empty model's is exactly zero.
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Equation:
+    """The outcome and the residuals, both unweighted, with the fixed effects by label."""
+
+    index: pd.Index
+    outcome: Array
+    residual: Array
+    rss: float
+    rsquared: float
+    predict: Callable[[Any], pd.Series]
+    effects: dict[str, tuple[pd.Index, Array]]
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        residual: Column,
+        predict: Callable[[Any], pd.Series],
+        effects: Sequence[Array] = (),
+    ) -> "Equation":
+        """From residuals that are weighted as the sample's rows are."""
+        sample = design.sample
+        both = sample.rows.collect(stack(design.observed, residual / sample.sqrt_weights))
+        rss = float(sample.rows.sum(squares, sample.rows.attach(both)[:, 1] * sample.sqrt_weights))
+        absorbed = zip(design.roles.effects, design.groupings, effects, strict=True)
+        return cls(
+            index=design.index,
+            outcome=both[:, 0],
+            residual=both[:, 1],
+            rss=rss,
+            rsquared=float(rsquared(design, rss)),
+            predict=predict,
+            effects={
+                name: (levels.index, values)
+                for effect, levels, found in absorbed
+                for name, values in zip(effect.labels, found.T, strict=True)
+            },
+        )
+
+    @classmethod
+    def of_coefficients(
+        cls,
+        design: Design,
+        ids: Index,
+        coef: Array,
+        *,
+        residual: Column,
+        is_linear: bool,
+        absorbing: Projection | None = None,
+        shift: Column | None = None,
+    ) -> "Equation":
+        """The fixed effects take what the coefficients leave, plus any `shift`.
+
+        `absorbing` is needed if the regression also absorbed columns that have no name.
+        """
+        effects = []
+        if design.sample.effects:
+            net = np.zeros(design.sample.width)
+            net[design.outcome], net[ids] = 1, -coef
+            left = design.sample.weighted.combine(net)
+            left = left + shift if shift else left
+            absorbing = absorbing or design.sample.absorbed
+            effects = [own[:, :, 0] for own in absorbing.fixed_effects(left[:, None])]
+        predictor = design.predictor(ids, coef, effects)
+        predict = predictor if is_linear else design.probability(predictor)
+        return cls.of(design, residual, predict, effects)
+
+
+def rsquared(design: Design, rss: Array | float) -> Array:
+    """The share of the outcome's squares that is fitted, about its mean if there is a constant."""
+    sample, outcome = design.sample, design.observed
+    if sample.has_constant:
+        weights = sample.sqrt_weights * sample.sqrt_weights
+        outcome = outcome - sample.rows.sum(np.matmul, weights, outcome) / sample.total_weight
+    total = sample.rows.sum(squares, sample.sqrt_weights * outcome)
+    return np.round(1 - rss / total, DIGITS) + 0.0

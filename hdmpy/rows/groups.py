@@ -1,0 +1,82 @@
+"""Rows that belong together: a fixed effect's levels, clusters, or periods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.rows.column import Column, derive, length, look_up
+from hdmpy.rows.interface import Rows
+from hdmpy.rows.sums import Largest, Scattered, level_sums, occurring
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Each row's group, numbered from zero and without gaps, and each group's number of rows."""
+
+    codes: Column
+    sizes: Index
+
+    @classmethod
+    def of(cls, rows: Rows, codes: Index) -> "Groups":
+        sizes = np.bincount(codes)
+        return cls(derive(np.asarray, rows.attach(codes), levels=len(sizes)), sizes)
+
+    @property
+    def count(self) -> int:
+        return len(self.sizes)
+
+    def sizes_on(self, rows: Rows) -> Index:
+        """Each group's size among fewer rows."""
+        return rows.sum(np.bincount, self.codes, None, self.count)
+
+    def shrunk_to(self, sizes: Index) -> "Groups":
+        """The groups without those whose size is now zero. Rows of such a group get any code."""
+        is_present = sizes > 0
+        if is_present.all():
+            return Groups(self.codes, sizes)
+        new_codes = np.maximum(is_present.cumsum() - 1, 0)
+        return Groups(look_up(new_codes, self.codes), sizes[is_present])
+
+    def on(self, rows: Rows) -> "Groups":
+        """The groups among fewer rows."""
+        return self.shrunk_to(self.sizes_on(rows))
+
+    def sums(self, values: Column) -> Column:
+        """Each block's share of the group sums of a vector or matrix, to be added by `Rows.sum`."""
+        return derive(group_sums, self.codes, self.count, values)
+
+    def sum(self, rows: Rows, values: Column) -> Array:
+        """The group sums of a vector, or groups × columns for a matrix."""
+        return rows.sum(group_sums, self.codes, self.count, values)
+
+    def is_constant(self, rows: Rows, values: Column) -> bool:
+        """Whether a vector has one value within each group."""
+        negative_least, greatest = rows.sum(_group_extremes, self.codes, self.count, values)
+        return bool((-negative_least == greatest).all())
+
+
+def by_level(codes: Index, count: int, values: Array) -> Sparse:
+    """A CSR matrix that holds each row's values in the columns of its level."""
+    nobs, width = values.shape
+    index = np.int32 if width * max(count, nobs + 1) < 2**31 else np.int64  # Half as much to read.
+    columns = width * codes.astype(index)[:, None] + np.arange(width, dtype=index)
+    starts = np.arange(0, width * nobs + 1, width, dtype=index)
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (nobs, count * width))
+
+
+def group_sums(codes: Index, count: int, values: Array) -> Array | Scattered:
+    if values.size == len(codes):
+        places, codes = occurring(codes, count)
+        sums = np.bincount(codes, values.ravel(), length(places))
+        return Scattered(places, sums.reshape(-1, *values.shape[1:]), count)
+    return level_sums(by_level(codes, count, np.ones((len(codes), 1))), values)
+
+
+def _group_extremes(codes: Index, count: int, values: Array) -> tuple[Largest, Largest]:
+    negative_least, greatest = np.full((2, count), -np.inf)
+    values = values.astype(float, copy=False)
+    np.maximum.at(negative_least, codes, -values)
+    np.maximum.at(greatest, codes, values)
+    return Largest(negative_least), Largest(greatest)

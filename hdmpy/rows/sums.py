@@ -1,0 +1,105 @@
+"""What kernels return, and how the blocks' results are put together."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from hdmpy.arrays import Array, Index, Sparse, sparse_times
+from hdmpy.rows.column import Column, length
+from hdmpy.rows.interface import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class Scattered:
+    """A block's sums for the few of `count` levels that occur in it."""
+
+    places: Index | slice
+    sums: Array
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Largest:
+    """Values of which the largest over the blocks is wanted."""
+
+    values: Any
+
+
+def add(total: Any, part: Any) -> Any:
+    """Add one block's result to the total, which starts as None.
+
+    Numbers and arrays are added, lists are joined, and a tuple holds several results.
+    """
+    if isinstance(part, tuple):
+        return tuple(map(add, total or [None] * len(part), part))
+    if isinstance(part, Largest):
+        return part.values if total is None else np.maximum(total, part.values)
+    if isinstance(part, Scattered):
+        if total is None:
+            total = np.zeros((part.count, *part.sums.shape[1:]), order="F")
+        total[part.places] += part.sums
+        return total
+    if total is None:
+        return part
+    total += part
+    return total
+
+
+def together(*parts: Any) -> tuple[Any, ...]:
+    """The kernel that lets derived sums share a pass: ``rows.sum(together, derive(...), ...)``."""
+    return parts
+
+
+def total(rows: Rows, column: Column) -> Any:
+    """The sum of a vector, or of each column of a matrix."""
+    return rows.sum(np.sum, column, 0)
+
+
+def extremes(rows: Rows, column: Column) -> tuple[Any, Any]:
+    """The least and the greatest value of a vector, or of each column of a matrix."""
+    negative_least, greatest = rows.sum(_extremes, column)
+    return -negative_least, greatest
+
+
+def _extremes(values: Array) -> tuple[Largest, Largest]:
+    return Largest(-values.min(axis=0)), Largest(values.max(axis=0))
+
+
+def occurring(codes: Index, count: int) -> tuple[Index | slice, Index]:
+    """Few enough of `count` levels to hold those of a block, and its codes among them."""
+    if count <= 2 * len(codes) or not len(codes):
+        return slice(0, count), codes
+    first, last = int(codes.min()), int(codes.max())
+    if last - first < 2 * len(codes):
+        return slice(first, last + 1), codes - first
+    return np.unique(codes, return_inverse=True)
+
+
+class LevelSums:
+    """matrix′values for one block, filled in for a few of the columns at a time.
+
+    The matrix is CSR, and may have many more columns than entries.
+    """
+
+    def __init__(self, matrix: Sparse, width: int) -> None:
+        nobs, self._count = matrix.shape
+        self._places, renumbered = occurring(matrix.indices, self._count)
+        shape = length(self._places), nobs
+        self._transposed = sparse.csc_array((matrix.data, renumbered, matrix.indptr), shape)
+        self._sums = np.empty((shape[0], width), order="F")
+
+    def fill(self, some: slice, values: Array) -> None:
+        sparse_times(self._transposed, values, self._sums[:, some])
+
+    def result(self) -> Array | Scattered:
+        if len(self._sums) == self._count:
+            return self._sums
+        return Scattered(self._places, self._sums, self._count)
+
+
+def level_sums(matrix: Sparse, values: Array) -> Array | Scattered:
+    sums = LevelSums(matrix, values.shape[1])
+    sums.fill(slice(None), values)
+    return sums.result()

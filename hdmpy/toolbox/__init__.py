@@ -1,0 +1,1 @@
+"""Single penalised regressions, their paths, and their cross-validation."""
