@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from hdmpy.arrays import BATCH, Array, Index, Sparse, as_slice, slices
+from hdmpy.arrays import BATCH, Array, Index, Sparse, as_slice, cross, slices
 from hdmpy.rows.column import Where, length
 
 SHORT = 1000  # Up to this many rows, copying a column costs less than asking pandas for a view.
@@ -101,7 +101,7 @@ class Grid:
         with np.errstate(invalid="ignore"):
             for part, values in self._stretches(np.arange(len(self._positions))):
                 for some in [slice(None)] if values.dtype == float else _tiles(values):
-                    sums[:, part][:, some] = spread @ values[:, some]
+                    sums[:, part][:, some] = cross(spread.T, values[:, some])
         column = np.empty((weights.shape[1], 1))
         for k in self.fills:
             self.write(column, np.array([k]), slice(0, len(column)))

@@ -154,8 +154,9 @@ def with_covariance(
     places = np.array([place[column] for column in tested.tolist()], dtype=np.intp)
     ingredients = Ingredients(
         hat=regressors.hat,
-        weights=regressors.weights(shown),
+        weights=None if np.array_equal(shown, tested) else regressors.weights(shown),
         tested=places,
+        tested_weights=regressors.weight_values(tested),
         residual=residual,
         rss=rss,
         sqrt_weights=sqrt_weights,

@@ -1,7 +1,6 @@
 """The covariance of a regression's coefficients, under the model's errors."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -62,24 +61,22 @@ class Ingredients:
 
     Attributes
     ----------
-    weights : rows × coefficients.
-    tested : the places of the coefficients that inference is about.
+    weights : rows × coefficients, unless all of them are tested.
+    tested, tested_weights : the places of the coefficients that inference is about, and their
+        weights alone.
     residual, rss : the weighted residuals, and their sum of squares.
     sqrt_weights : √w if the rows are weighted by choice, and not by their precision.
     extra : rows × tested: further scores that add to theirs.
     """
 
     hat: Hat
-    weights: Factored
+    weights: Factored | None
     tested: Index
+    tested_weights: Column
     residual: Column
     rss: float
     sqrt_weights: Column = ONES
     extra: Column | None = None
-
-    @cached_property
-    def tested_weights(self) -> Column:
-        return self.weights.columns @ self.weights.mix[:, self.tested]
 
 
 def sandwich(parts: Ingredients, covariance: Covariance) -> Sandwich:
@@ -99,7 +96,8 @@ def _assembled(
     score_variance, count = covariance.score_variance, len(parts.tested)
     influence = Influence(count, parts.tested_weights, residuals[0][:, None], parts.extra)
     if parts.extra is None:
-        terms = score_variance.covariance_terms(parts.weights, residuals)
+        weights = parts.weights or Factored(parts.tested_weights, np.eye(count))
+        terms = score_variance.covariance_terms(weights, residuals)
     else:
         terms = []
         for k, part in enumerate(score_variance.parts):
@@ -129,13 +127,12 @@ def _clustered(parts: Ingredients, covariance: Covariance) -> Sandwich:
     rows, clusterings = parts.hat.rows, covariance.score_variance.clusters
     # Several passes follow, and most need only these.
     stored = rows.store(stack(parts.residual, parts.tested_weights))
-    parts, weights = replace(parts, residual=stored[:, 0]), stored[:, 1:]
-    if np.array_equal(parts.tested, np.arange(parts.weights.mix.shape[1])):
-        parts = replace(parts, weights=Factored(weights, np.eye(len(parts.tested))))
+    weights = stored[:, 1:]
+    parts = replace(parts, residual=stored[:, 0], tested_weights=weights)
 
     shares = [cluster_shares(rows, groups, weights) for groups in clusterings]
     effective = np.array([effective_clusters(own) for own in shares])
-    residuals, precision = _by_cluster(parts, weights, covariance, effective.min(axis=0))
+    residuals, precision = _by_cluster(parts, covariance, effective.min(axis=0))
 
     # A lone cluster is sought in the clustering that has fewest effective ones.
     fewest = int(effective.min(axis=1, initial=np.inf).argmin())
@@ -152,10 +149,10 @@ def _clustered(parts: Ingredients, covariance: Covariance) -> Sandwich:
 
 
 def _by_cluster(
-    parts: Ingredients, weights: Column, covariance: Covariance, effective: Array
+    parts: Ingredients, covariance: Covariance, effective: Array
 ) -> tuple[list[Column], Precision]:
     """The residuals for each term of a clustered variance, or one set for all terms."""
-    residual, rank = parts.residual, parts.hat.rank
+    residual, weights, rank = parts.residual, parts.tested_weights, parts.hat.rank
     kind = "CR2" if covariance.adapts and (effective < FEW).any() else covariance.kind
     if kind not in ("CR2", "CR3"):
         return [residual * np.sqrt(covariance.factor(rank))], Precision(kind, effective=effective)

@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from hdmpy.arrays import Array, Index, Sparse
+from hdmpy.arrays import Array, Index
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.score_variance import Part
 from hdmpy.linalg.variables import Variables
@@ -26,7 +26,7 @@ class Candidates(Protocol):
     def cross(self, values: Column) -> Array:
         """X′V for any weighted matrix, in one pass."""
 
-    def combine(self, chosen: Index, coefficients: Array | Sparse) -> Column:
+    def combine(self, chosen: Index, coefficients: Array) -> Column:
         """X[:, chosen] B, for a matrix B."""
 
     def columns(self, chosen: Index) -> Column:

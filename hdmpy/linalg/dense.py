@@ -2,15 +2,13 @@
 
 import numpy as np
 
-from hdmpy.arrays import CACHE, TILE, Array, Index, Sparse, dots, reciprocal, slices
+from hdmpy.arrays import CACHE, TILE, Array, Index, dots, reciprocal, slices
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.purged import Purged
 from hdmpy.linalg.score_variance import Part
 from hdmpy.linalg.tiles import Tiles, scratch
 from hdmpy.linalg.variables import Variables
 from hdmpy.rows.column import Column
-from hdmpy.rows.groups import by_level
-from hdmpy.rows.sums import LevelSums, Scattered
 from hdmpy.tolerances import ABSORBED
 
 SUMS_SHARE = 1 / 8  # Group sums may take this share of the matrix's size. More take more passes.
@@ -34,10 +32,10 @@ class DenseCandidates:
         return self._scale * known[:, : len(self.norms)].T
 
     def cross(self, values: Column) -> Array:
-        return self._scale * self._rows.sum(_products, self._purged.tiles, self._all, values)
+        return self._scale * self._purged.cross(len(self._all), values)
 
-    def combine(self, chosen: Index, coefficients: Array | Sparse) -> Column:
-        return self._purged.take(chosen) @ (coefficients * self._scale[chosen])
+    def combine(self, chosen: Index, coefficients: Array) -> Column:
+        return self._purged.combine(chosen, coefficients * self._scale[chosen])
 
     def columns(self, chosen: Index) -> Column:
         return self._purged.take(chosen) * self._scale[chosen, 0]
@@ -48,9 +46,7 @@ class DenseCandidates:
             self._purged.pair_all()
         gram = self._purged.known_products(chosen, slice(count))
         if gram is None:
-            gram = self._rows.sum(
-                _products, self._purged.tiles, self._all, self._purged.take(chosen)
-            ).T
+            gram = self._purged.cross(count, self._purged.take(chosen)).T
         gram *= self._scale[chosen]
         gram *= self._scale.T
         return gram
@@ -63,21 +59,9 @@ class DenseCandidates:
         variances = np.empty((len(self._all), count))
         budget = max(4 * TILE, int(SUMS_SHARE * self._rows.count * len(self._all)))
         for some in slices(len(self._all), groups.count * count, budget):
-            found = self._rows.sum(
-                _summed_scores, tiles, self._all[some], residuals, groups.codes, groups.count
-            )
-            for k, sums in enumerate(found):
+            for k, sums in enumerate(self._purged.group_sums(some, groups, residuals, count)):
                 variances[some, k] = dots(sums, part.smooth(sums))
         return variances * self._scale**2
-
-
-def _products(tiles: Tiles, places: Index, values: Array) -> Array:
-    """Columns × values."""
-    products = np.empty((len(places), values.shape[1]))
-    # Each tile reads all the values, so for many of those it must be wide.
-    for some, tile in tiles.each(places, max(TILE, 8 * values.size)):
-        products[some] = tile.T @ values
-    return products
 
 
 def _squared_scores(tiles: Tiles, places: Index, residuals: Array) -> Array:
@@ -87,14 +71,3 @@ def _squared_scores(tiles: Tiles, places: Index, residuals: Array) -> Array:
     for some, tile in tiles.each(places, max(CACHE, residuals.size)):
         sums[some] = np.square(tile, out=scratch(tile)).T @ squared_residuals
     return sums
-
-
-def _summed_scores(
-    tiles: Tiles, places: Index, residuals: Array, codes: Index, count: int
-) -> tuple[Array | Scattered, ...]:
-    """For each residual, groups × columns: Σᵢ xᵢⱼeᵢ within each group."""
-    found = [LevelSums(by_level(codes, count, own[:, None]), len(places)) for own in residuals.T]
-    for some, tile in tiles.each(places, TILE):
-        for sums in found:
-            sums.fill(some, tile)
-    return tuple(sums.result() for sums in found)

@@ -10,8 +10,9 @@ import numpy as np
 from hdmpy.arrays import NOTHING, Array, Index, Sparse, as_slice, reciprocal, squares
 from hdmpy.linalg.absorber import Absorber, side_by_side
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
+from hdmpy.linalg.fitted import Fitted, fit_columns
 from hdmpy.linalg.hat import Hat
-from hdmpy.linalg.purged import Fitted, Purged, fit_columns
+from hdmpy.linalg.purged import Purged
 from hdmpy.linalg.tiles import tiles_of
 from hdmpy.linalg.variables import CrossProducts, Variables
 from hdmpy.rows.column import Column, Factored, derive, stack
@@ -205,6 +206,13 @@ class Projection:
         is_dummy = places < self.dummy_count
         units[self.absorber.places[places[is_dummy]], is_dummy] = 1
         return Factored(self.sparse_columns, np.vstack([self.absorber.solve(units), mix]))
+
+    def weight_values(self, ids: Index) -> Column:
+        """The same weights for a few columns, multiplied out."""
+        places = self.positions(ids)
+        if (places < self.dummy_count).any():
+            return self.weights(ids).values
+        return (self.basis @ self.transform[places].T).values
 
     # Any columns: these take passes over the rows.
 

@@ -1,87 +1,37 @@
 """Columns with a projection taken out of them row by row, which loses no precision."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from hdmpy.arrays import (
+    CACHE,
+    FEW_VECTORS,
     NOTHING,
     TILE,
     Array,
     Index,
     Sparse,
-    as_slice,
-    columns_at,
     cross,
-    dots,
     slices,
     sparse_times,
     squares,
     times,
 )
+from hdmpy.linalg.fitted import Fitted, fit_columns, less_fits
 from hdmpy.linalg.hat import Hat
-from hdmpy.linalg.tiles import Tiles, scratch, tiles_of
+from hdmpy.linalg.tiles import Tiles, assembled, tiles_of
 from hdmpy.rows.column import Column, derive
-from hdmpy.rows.sums import LevelSums
+from hdmpy.rows.groups import Groups, by_level
+from hdmpy.rows.sums import LevelSums, Scattered, level_sums, together
 from hdmpy.tolerances import CANCELLED, RESIDUE_OF_SIZE
-
-NEARLY_ALL = 0.9  # For this share of the columns or more, all are read, which other sums can share.
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """The least-squares coefficients of the columns `places`.
-
-    Attributes
-    ----------
-    loads : basis × columns.
-    absorbed : the absorber's columns × columns.
-    explained : each column's fitted sum of squares.
-    level : the part of its sum of squares that is its mean's.
-    """
-
-    places: Index
-    loads: Array
-    absorbed: Array
-    explained: Array
-    level: Array
-
-
-def fit_columns(hat: Hat, sqrt_weights: Column, tiles: Column, places: Index) -> Fitted:
-    """Regress some weighted columns on a projection's, in one pass."""
-    absorber = hat.absorber
-    matrix = absorber.matrix if absorber else None
-    products, total_weight, *with_absorber = hat.rows.sum(
-        _regression_sums, tiles, places, hat.basis.values, sqrt_weights, matrix
-    )
-    totals, loads = products[0], products[1:]
-    absorbed, explained = loads[:0], squares(loads)
-    if absorber:
-        xty, sums_of_squares = with_absorber
-        absorbed = absorber.solve(xty, sums_of_squares)
-        explained += dots(absorbed, xty)
-    return Fitted(places, loads, absorbed, explained, totals**2 / total_weight)
-
-
-def _regression_sums(
-    tiles: Tiles, places: Index, basis: Array, sqrt_weights: Array, matrix: Sparse
-) -> tuple[Any, ...]:
-    dense = np.concatenate([sqrt_weights[None], basis.T])
-    products, sums_of_squares = np.empty((len(dense), len(places))), np.empty(len(places))
-    by_level = None if matrix is None else LevelSums(matrix, len(places))
-    for some, tile in tiles.each(places, TILE):
-        products[:, some] = dense @ tile
-        if by_level:
-            by_level.fill(some, tile)
-            sums_of_squares[some] = squares(tile)
-    if by_level:
-        return products, squares(sqrt_weights), by_level.result(), sums_of_squares
-    return products, squares(sqrt_weights)
 
 
 class Purged:
     """Weighted columns less their projection, with their lengths and some of their products.
+
+    On tall data each pass reads the raw columns again. Sums that are linear in them subtract the
+    fit afterwards, which is quicker, unless so much cancels that it must be done on the rows.
 
     Parameters
     ----------
@@ -90,7 +40,7 @@ class Purged:
 
     Attributes
     ----------
-    values, tiles : what is left. On tall data each pass reads the columns and subtracts their fit.
+    values, tiles : what is left.
     norms : its lengths; zero where only rounding is left.
     sizes, spreads : the columns' lengths before, about zero and about their means.
     loads, absorbed : the coefficients that were subtracted, as in `Fitted`.
@@ -99,32 +49,49 @@ class Purged:
     def __init__(
         self, hat: Hat, sqrt_weights: Column, raw: Column, width: int, paired: Index = NOTHING
     ) -> None:
-        self.rows, self._hat, self._all = hat.rows, hat, np.arange(width)
+        self.rows, self._all = hat.rows, np.arange(width)
+        self._raw, self._basis = raw, hat.basis.values
+        self._matrix = hat.absorber.matrix if hat.absorber else None
+
         first = fit_columns(hat, sqrt_weights, raw, self._all)
         self.loads, self.absorbed = first.loads, first.absorbed
-        self._subtract(raw, [first])
+        self._subtract([first])
         self._pair(paired)
         size = first.explained + self._squares
+        # Linear sums read `_rough`, and take `_pending` out of their results.
+        self._rough, self._pending = raw, first
 
         again = (self._squares < CANCELLED * size).nonzero()[0]
         if len(again):  # Cancellation has left some of the projection in these.
-            second = fit_columns(hat, sqrt_weights, self.tiles, again)
-            self.loads, self.absorbed = self.loads.copy(), self.absorbed.copy()
+            second = replace(fit_columns(hat, sqrt_weights, self.tiles, again), places=again)
+            self.loads, self.absorbed = first.loads.copy(), first.absorbed.copy(order="F")
             self.loads[:, again] += second.loads
             self.absorbed[:, again] += second.absorbed
-            self._subtract(raw, [first, second])
+            self._subtract([first, second])
             self._pair_again(again, paired)
+            is_pending = ~np.isin(self._all, again)
+            self._rough = self._less([first.among(again), second])
+            self._pending = replace(
+                first, loads=first.loads * is_pending, absorbed=first.absorbed * is_pending
+            )
         self.sizes = np.sqrt(size)
         self.spreads = np.sqrt(np.maximum(size - first.level, self._squares))
         self.norms = np.sqrt(self._squares * (self._squares > RESIDUE_OF_SIZE**2 * size))
 
-    def _subtract(self, raw: Column, rounds: list[Fitted]) -> None:
-        hat = self._hat
-        matrix = hat.absorber.matrix if hat.absorber else None
-        self.tiles = derive(_purged_tiles, raw, hat.basis.values, matrix, rounds)
-        self.values = derive(_read, self.tiles, self._all, width=len(self._all))
+    def _less(self, rounds: list[Fitted]) -> Column:
+        return derive(less_fits, self._raw, self._basis, self._matrix, rounds)
+
+    def _subtract(self, rounds: list[Fitted]) -> None:
+        self.tiles = self._less(rounds)
+        self.values = self.take(self._all)
         if self.rows.keeps_columns:
             self.tiles = tiles_of(self.values)
+
+    def take(self, places: Index) -> Column:
+        """Some of `values`. On tall data, only those columns are read."""
+        return derive(assembled, self.tiles, places, width=len(places))
+
+    # Products that are kept.
 
     def _products_with_all(self, chosen: Index) -> tuple[Array, Array]:
         """All columns' sums of squares, and chosen × all: their products."""
@@ -147,12 +114,6 @@ class Purged:
         is_paired = self._row[changed] >= 0
         self._products[self._row[changed[is_paired]]] = products[is_paired]
 
-    def take(self, places: Index) -> Column:
-        """Some of `values`. On tall data, only those columns are read."""
-        if self.rows.keeps_columns or len(places) > NEARLY_ALL * len(self._all):
-            return derive(columns_at, self.values, places)
-        return derive(_read, self.tiles, places, width=len(places))
-
     def pair_all(self) -> None:
         """Find the whole Gram matrix."""
         if len(self._products) < len(self._all):
@@ -166,42 +127,90 @@ class Purged:
         products = self._products.take(rows, axis=0)
         return products[:, right] if isinstance(right, slice) else products.take(right, axis=1)
 
+    # Linear sums.
 
-def _read(tiles: Tiles, places: Index) -> Array:
-    return tiles.read(places)
+    def combine(self, places: Index, mix: Array) -> Column:
+        """values[:, places] @ mix."""
+        if self.rows.keeps_columns:
+            return derive(_combined, self.tiles, places, mix, width=mix.shape[1])
+        loads = self._pending.loads[:, places] @ mix
+        combined = derive(_combined, self._rough, places, mix, width=mix.shape[1])
+        if self._matrix is not None:
+            absorbed = times(self._pending.absorbed[:, places], mix)
+            combined -= derive(_effects, self._matrix, absorbed)
+        return combined - self._basis @ loads if len(loads) else combined
+
+    def cross(self, count: int, others: Column) -> Array:
+        """values[:, :count]′others."""
+        if self.rows.keeps_columns:
+            return self.rows.sum(_products, self.tiles, self._all[:count], others)
+        sums = [
+            derive(_products, self._rough, self._all[:count], others),
+            derive(cross, self._basis, others),
+        ]
+        if self._matrix is not None:
+            sums.append(derive(level_sums, self._matrix, others))
+        products, of_basis, *of_matrix = self.rows.sum(together, *sums)
+        products -= self._pending.loads[:, :count].T @ of_basis
+        if of_matrix:
+            products -= self._pending.absorbed[:, :count].T @ of_matrix[0]
+        return products
+
+    def group_sums(self, some: slice, groups: Groups, weights: Column, count: int) -> list[Array]:
+        """Groups × columns: sums of values[:, some], under each of `count` weights."""
+        summers = [
+            derive(by_level, groups.codes, groups.count, weights[:, [k]]) for k in range(count)
+        ]
+        if self.rows.keeps_columns:
+            return list(self.rows.sum(_level_sums, self.tiles, self._all[some], *summers))
+        sums = [derive(_level_sums, self._rough, self._all[some], *summers)]
+        for summer in summers:
+            of_matrix = 0 if self._matrix is None else derive(cross, summer, self._matrix)
+            sums.append(derive(together, derive(level_sums, summer, self._basis), of_matrix))
+        found, *of_projection = self.rows.sum(together, *sums)
+
+        loads, absorbed = self._pending.loads[:, some], self._pending.absorbed[:, some]
+        for own, (of_basis, of_matrix) in zip(found, of_projection, strict=True):
+            for part in slices(own.shape[1], groups.count, TILE):
+                if len(loads):
+                    own[:, part] -= times(of_basis, loads[:, part])
+                if len(absorbed):
+                    own[:, part] -= _effects(of_matrix, absorbed[:, part])
+        return list(found)
 
 
 def _squares_and_products(tiles: Tiles, places: Index, chosen: Index) -> tuple[Array, Array]:
     left = tiles.read(chosen)
     sums_of_squares, products = np.empty(len(places)), np.empty((len(chosen), len(places)))
-    for some, tile in tiles.each(places, TILE):
+    for some, tile in tiles.each(places, max(CACHE, left.size)):
         sums_of_squares[some], products[:, some] = squares(tile), left.T @ tile
     return sums_of_squares, products
 
 
-def _purged_tiles(raw: Tiles, basis: Array, matrix: Sparse, rounds: list[Fitted]) -> Tiles:
-    is_constant = basis.shape[1] == 1 and basis.min() == basis.max()  # An intercept, no weights.
+def _combined(tiles: Tiles, places: Index, mix: Array) -> Array:
+    combined = np.zeros((tiles.nobs, mix.shape[1]), order="F")
+    for some, tile in tiles.each(places, max(4 * TILE, 8 * combined.size)):
+        combined += times(tile, mix[some])
+    return combined
 
-    def less_fit(tile: Array, fitted: Fitted, chosen: Index | slice) -> Array:
-        out, loads = scratch(tile), fitted.loads[:, chosen]
-        if is_constant and matrix is None:
-            return np.subtract(tile, basis[0, 0] * loads, out=out)
-        absorbed = fitted.absorbed[:, chosen]
-        for some in slices(tile.shape[1], len(tile), TILE, least=1 + basis.shape[1] // 2):
-            fit = times(basis, loads[:, some]) if basis.shape[1] else None
-            if matrix is not None:
-                of_effects = sparse_times(matrix, absorbed[:, some], np.empty_like(out[:, some]))
-                fit = of_effects if fit is None else fit + of_effects
-            np.subtract(tile[:, some], 0 if fit is None else fit, out=out[:, some])
-        return out
 
-    def read(places: Index) -> Array:
-        first, *others = rounds
-        tile = less_fit(raw.read(places), first, as_slice(places))
-        for fitted in others:
-            among = np.flatnonzero(np.isin(places, fitted.places))
-            chosen = fitted.places.searchsorted(places[among])
-            tile[:, among] = less_fit(tile[:, among], fitted, chosen)
-        return tile
+def _effects(matrix: Sparse, absorbed: Array) -> Array:
+    return sparse_times(matrix, absorbed, np.empty((matrix.shape[0], absorbed.shape[1]), order="F"))
 
-    return Tiles(read, raw.nobs)
+
+def _products(tiles: Tiles, places: Index, others: Array) -> Array:
+    products = np.empty((len(places), others.shape[1]))
+    # Each tile reads all the others, so beside many of those it must be wide.
+    for some, tile in tiles.each(places, max(4 * TILE, 8 * others.size)):
+        products[some] = (
+            cross(others, tile).T if others.shape[1] <= FEW_VECTORS else tile.T @ others
+        )
+    return products
+
+
+def _level_sums(tiles: Tiles, places: Index, *summers: Sparse) -> tuple[Array | Scattered, ...]:
+    found = [LevelSums(summer, len(places)) for summer in summers]
+    for some, tile in tiles.each(places, TILE):
+        for sums in found:
+            sums.fill(some, tile)
+    return tuple(sums.result() for sums in found)

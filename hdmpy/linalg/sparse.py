@@ -90,9 +90,7 @@ class SparseCandidates:
         of_sparse = self._scale * (stv - self._wts.T @ self._solve(wtv))
         return self._merge(of_sparse, self._dense.cross(values))
 
-    def combine(self, chosen: Index, coefficients: Array | Sparse) -> Column:
-        if not isinstance(coefficients, np.ndarray):
-            coefficients = coefficients.toarray()
+    def combine(self, chosen: Index, coefficients: Array) -> Column:
         is_sparse, place = self._is_sparse[chosen], self._place[chosen]
         slopes = np.zeros((len(self._scale), coefficients.shape[1]))
         slopes[place[is_sparse]] = self._scale[place[is_sparse]] * coefficients[is_sparse]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +28,20 @@ class Tiles:
         """A few of these columns at a time, and where they stand among them."""
         for some in slices(len(places), self.nobs, budget, least=NARROWEST):
             yield some, self.read(places[some])
+
+
+def assembled(*tiles_and_places: Any) -> Array:
+    """Columns of several matrices side by side, given each one's `Tiles` and then its places."""
+    parts = list(zip(tiles_and_places[::2], tiles_and_places[1::2], strict=True))
+    nobs, width = parts[0][0].nobs, sum(len(places) for _, places in parts)
+    if len(parts) == 1 and nobs * width <= CACHE:
+        return parts[0][0].read(parts[0][1])
+    out, first = np.empty((nobs, width), order="F"), 0
+    for tiles, places in parts:
+        for some, tile in tiles.each(places):
+            out[:, first + some.start : first + some.stop] = tile
+        first += len(places)
+    return out
 
 
 def tiles_of(values: Column) -> Column:

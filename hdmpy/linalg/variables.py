@@ -12,7 +12,8 @@ from typing import Protocol
 import numpy as np
 
 from hdmpy.arrays import Array, Index, columns_at, cross, dots, without
-from hdmpy.rows.column import ONES, Column, Factored, derive, stack
+from hdmpy.linalg.tiles import assembled, tiles_of
+from hdmpy.rows.column import ONES, Column, Factored, derive
 from hdmpy.rows.interface import Rows
 from hdmpy.rows.sums import together
 
@@ -22,7 +23,10 @@ MOST_STORED = 4  # Columns that are worth keeping beside the blocks rather than 
 class Origin(Protocol):
     """Where some of the stored columns come from."""
 
-    def take(self, places: Index) -> Column: ...
+    @property
+    def tiles(self) -> Column: ...
+
+    def combine(self, places: Index, mix: Array) -> Column: ...
     def known_products(self, left: Index, right: Index | slice) -> Array | None: ...
 
 
@@ -32,8 +36,12 @@ class Computed:
 
     values: Column
 
-    def take(self, places: Index) -> Column:
-        return derive(columns_at, self.values, places)
+    @cached_property
+    def tiles(self) -> Column:
+        return tiles_of(self.values)
+
+    def combine(self, places: Index, mix: Array) -> Column:
+        return derive(columns_at, self.values, places) @ mix
 
     def known_products(self, left: Index, right: Index | slice) -> None:
         return None
@@ -85,12 +93,12 @@ class CrossProducts:
             gram[old:, old:] = known[:, len(siblings) :]
             others = without(others, siblings)
         if known is None or len(others):
-            new, parts = origin.take(places), self._by_origin(others)
-            sums = [derive(cross, new, columns) for _, columns in parts]
+            new, parts = _columns([(origin, places)]), self._by_origin(others)
+            sums = [derive(cross, new, _columns([(own, at)])) for _, own, at in parts]
             if known is None:
                 sums.append(derive(cross, new, new))
             found = self.rows.sum(together, *sums)
-            for (slots, _), between in zip(parts, found, strict=False):
+            for (slots, _, _), between in zip(parts, found, strict=False):
                 gram[old:, slots] = between
             if known is None:
                 gram[old:, old:] = found[-1]
@@ -138,13 +146,28 @@ class CrossProducts:
             if len(read) <= most and slots[-1] < len(is_read) and is_read[slots].all():
                 return read, columns
         parts = self._by_origin(np.arange(len(self)) if len(self) <= most else slots)
-        read = np.concatenate([own for own, _ in parts])
-        columns = stack(*(own for _, own in parts))
+        read = np.concatenate([own for own, _, _ in parts])
+        columns = _columns([(origin, places) for _, origin, places in parts])
         self._last_read = np.bincount(read) > 0, read, columns
         return read, columns
 
-    def _by_origin(self, slots: Index) -> list[tuple[Index, Column]]:
-        """Some slots and their columns, origin by origin. Those of one origin are in its order."""
+    def combine(self, blend: Array, slots: Index) -> Column:
+        """Rows × variables, from a blend that uses these slots."""
+        if self.rows.keeps_columns or not len(slots):  # Then the columns are at hand anyway.
+            return self.factored(blend, slots).values
+        first, *others = (
+            origin.combine(places, blend[own]) for own, origin, places in self._by_origin(slots)
+        )
+        return sum(others, first)
+
+    def factored(self, blend: Array, slots: Index) -> Factored:
+        read, columns = self.read(slots)
+        padded = np.zeros((len(self), blend.shape[1]))
+        padded[: len(blend)] = blend
+        return Factored(columns, padded[read])
+
+    def _by_origin(self, slots: Index) -> list[tuple[Index, Origin, Index]]:
+        """Some slots, origin by origin, with their places there and in that order."""
         by_number: dict[int, list[tuple[int, int]]] = {}
         for slot in slots.tolist():
             number, place = self._homes[slot]
@@ -152,7 +175,7 @@ class CrossProducts:
         parts = []
         for number, pairs in by_number.items():
             places, own = np.array(sorted(pairs)).T
-            parts.append((own, self._origins[number].take(places)))
+            parts.append((own, self._origins[number], places))
         return parts
 
     def known_products(self, origin: Origin, variables: "Variables") -> Array | None:
@@ -167,6 +190,11 @@ class CrossProducts:
         places = np.array([place for _, place in homes], dtype=np.intp)
         products = origin.known_products(places, slice(None))
         return None if products is None else variables.blend[slots].T @ products
+
+
+def _columns(parts: list[tuple[Origin, Index]]) -> Column:
+    arguments = [item for origin, places in parts for item in (origin.tiles, places)]
+    return derive(assembled, *arguments, width=sum(len(places) for _, places in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,7 +298,7 @@ class Variables:
 
     def recomputed(self, chosen: Index) -> "Variables":
         """The same variables, with some in slots of their own, so that nothing cancels in them."""
-        fresh = self.products.add_computed(self[chosen].values, len(chosen))
+        fresh = self.products.add_computed(self[chosen].factored.values, len(chosen))
         blend = self._padded(len(fresh.blend))
         blend[:, chosen] = fresh.blend
         return Variables(self.products, blend)
@@ -290,15 +318,15 @@ class Variables:
 
     @cached_property
     def factored(self) -> Factored:
-        slots, columns = self.products.read(self.slots)
-        return Factored(columns, self._padded(len(self.products))[slots])
-
-    @property
-    def values(self) -> Column:
-        """Rows × variables."""
-        return self.factored.values
+        """The slots' columns, and the blend of those."""
+        return self.products.factored(self.blend, self.slots)
 
     @cached_property
+    def values(self) -> Column:
+        """Rows × variables."""
+        return self.products.combine(self.blend, self.slots)
+
+    @property
     def vector(self) -> Column:
         """The values of a single variable."""
-        return self.factored.columns @ self.factored.mix[:, 0]
+        return self.values[:, 0]

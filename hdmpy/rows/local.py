@@ -1,7 +1,7 @@
 """Rows in memory. A block is a range of the user's own columns, so tall data is never copied."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,7 +11,6 @@ import numpy as np
 from hdmpy.arrays import Array, Index
 from hdmpy.rows.column import BLOCK, Column, Kernel, Where, derive
 from hdmpy.rows.sums import add
-from hdmpy.rows.threads import for_each
 
 # A block holds a tenth of the data, within these numbers of values. The larger one still stays in
 # the processor's shared cache.
@@ -20,7 +19,6 @@ SHORTEST = 2048  # Rows in a block. With fewer, adding up Gram matrices costs as
 LONGEST = 2**14  # Likewise, so that a block's many temporary vectors stay in the cache too.
 ROWS_PER_LEVEL = 16  # In a block whose rows refer to many levels.
 TEMPORARIES = 8  # Vectors that a pass holds beside its widest matrix.
-THREADED = 2**45  # Numbers in a pass. In a shorter one, BLAS's idle threads are still in the way.
 SMALL = 2**20  # Up to this many numbers, one working copy is quicker than reading blocks.
 TALL = 12  # Rows for each column, below which the Gram matrix and its factors outweigh a copy.
 
@@ -102,42 +100,27 @@ class LocalRows:
             places.append(slice(int(own[0]), int(own[-1]) + 1) if is_range else own)
         return places
 
-    def _pass(self, column: Column, use: Callable[[Where, Any], None]) -> None:
-        """Compute a column on every block, and use each result in turn."""
-
-        def read(own: Where) -> Any:
-            return Block(self._where(own)).read(column)
-
-        if self.count * column.width >= THREADED:
-            for_each(read, self._places(column), use)
-            return
+    def _pass(self, column: Column) -> Iterator[tuple[Where, Any]]:
+        """A column's values on each block in turn, and that block's place."""
         for own in self._places(column):
-            use(own, read(own))
+            yield own, Block(self._where(own)).read(column)
 
     def sum(self, kernel: Kernel, *arguments: Any) -> Any:
         if self._only_block:
             return add(None, self._only_block.run(kernel, arguments))
         total = None
-
-        def add_to_total(own: Where, part: Any) -> None:
-            nonlocal total
+        for _, part in self._pass(derive(kernel, *arguments)):
             total = add(total, part)
-
-        self._pass(derive(kernel, *arguments), add_to_total)
         return total
 
     def collect(self, column: Column) -> Array:
         if self._only_block:
             return self._only_block.read(column)
         collected = np.empty(0)
-
-        def write(own: Where, values: Array) -> None:
-            nonlocal collected
+        for own, values in self._pass(column):
             if not len(collected):
                 collected = np.empty((self.count, *values.shape[1:]), values.dtype, order="F")
             collected[own] = values
-
-        self._pass(column, write)
         return collected
 
     def attach(self, values: Array) -> Column:

@@ -67,8 +67,9 @@ def corrected(
         )
     ingredients = Ingredients(
         hat=Hat(sample.rows, both),
-        weights=Factored(weights[:, None], np.eye(1)),
+        weights=None,
         tested=np.arange(1),
+        tested_weights=weights[:, None],
         residual=residual,
         rss=np.nan,
         extra=effects[:, None],

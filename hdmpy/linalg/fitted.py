@@ -1,0 +1,110 @@
+"""The fit of some columns on a projection, found from the rows and subtracted on them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hdmpy.arrays import (
+    TILE,
+    Array,
+    Index,
+    Sparse,
+    as_slice,
+    cross,
+    dots,
+    sparse_times,
+    squares,
+    times,
+)
+from hdmpy.linalg.hat import Hat
+from hdmpy.linalg.tiles import Tiles, scratch
+from hdmpy.rows.column import Column
+from hdmpy.rows.sums import LevelSums
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The least-squares coefficients of some of a matrix's columns.
+
+    Attributes
+    ----------
+    places : the sorted columns, or None for all.
+    loads : basis × columns.
+    absorbed : the absorber's columns × columns.
+    explained : each column's fitted sum of squares.
+    level : the part of its sum of squares that is its mean's.
+    """
+
+    places: Index | None
+    loads: Array
+    absorbed: Array
+    explained: Array
+    level: Array
+
+    def among(self, places: Index) -> "Fitted":
+        """Of the fit of all columns, that of some."""
+        loads, absorbed = self.loads[:, places], self.absorbed[:, places]
+        return Fitted(places, loads, absorbed, self.explained[places], self.level[places])
+
+
+def fit_columns(hat: Hat, sqrt_weights: Column, tiles: Column, places: Index) -> Fitted:
+    """Regress some weighted columns on a projection's, in one pass."""
+    absorber = hat.absorber
+    matrix = absorber.matrix if absorber else None
+    products, total_weight, *with_absorber = hat.rows.sum(
+        _regression_sums, tiles, places, hat.basis.values, sqrt_weights, matrix
+    )
+    totals, loads = products[0], products[1:]
+    absorbed, explained = loads[:0], squares(loads)
+    if absorber:
+        xty, sums_of_squares = with_absorber
+        absorbed = absorber.solve(xty, sums_of_squares)
+        explained += dots(absorbed, xty)
+    return Fitted(None, loads, absorbed, explained, totals**2 / total_weight)
+
+
+def _regression_sums(
+    tiles: Tiles, places: Index, basis: Array, sqrt_weights: Array, matrix: Sparse
+) -> tuple[Any, ...]:
+    dense = np.concatenate([sqrt_weights[None], basis.T]).T
+    products, sums_of_squares = np.empty((dense.shape[1], len(places))), np.empty(len(places))
+    by_level = None if matrix is None else LevelSums(matrix, len(places))
+    for some, tile in tiles.each(places, TILE):
+        products[:, some] = cross(dense, tile)
+        if by_level:
+            by_level.fill(some, tile)
+            sums_of_squares[some] = squares(tile)
+    if by_level:
+        return products, squares(sqrt_weights), by_level.result(), sums_of_squares
+    return products, squares(sqrt_weights)
+
+
+def less_fits(raw: Tiles, basis: Array, matrix: Sparse, rounds: list[Fitted]) -> Tiles:
+    """A block's columns, each less the fits that were found for it."""
+    is_constant = basis.shape[1] == 1 and basis.min() == basis.max()  # An intercept, no weights.
+
+    def less_fit(tile: Array, fitted: Fitted, chosen: Index | slice) -> Array:
+        out, loads = scratch(tile), fitted.loads[:, chosen]
+        if is_constant and matrix is None:
+            return np.subtract(tile, basis[0, 0] * loads, out=out)
+        if matrix is None:
+            return np.subtract(tile, times(basis, loads), out=out)
+        fit = sparse_times(matrix, fitted.absorbed[:, chosen], np.empty_like(out))
+        if basis.shape[1]:
+            fit += times(basis, loads)
+        return np.subtract(tile, fit, out=out)
+
+    def read(places: Index) -> Array:
+        tile = raw.read(places)
+        for fitted in rounds:
+            if fitted.places is None:
+                tile = less_fit(tile, fitted, as_slice(places))
+            elif len(among := np.flatnonzero(np.isin(places, fitted.places))):
+                chosen = fitted.places.searchsorted(places[among])
+                changed = less_fit(tile[:, among], fitted, chosen)
+                tile = tile if tile.flags.owndata else tile.copy(order="F")
+                tile[:, among] = changed
+        return tile
+
+    return Tiles(read, raw.nobs)
