@@ -80,9 +80,9 @@ def as_slice(places: Index) -> Index | slice:
     count = len(places)
     if not count or places[-1] - places[0] != count - 1:
         return places
-    if count > 2 and (places[1:] - places[:-1] != 1).any():
+    if count > 2 and np.count_nonzero(places[1:] <= places[:-1]):
         return places
-    return slice(int(places[0]), int(places[0]) + count)
+    return slice(int(places[0]), int(places[-1]) + 1)
 
 
 def reciprocal(values: Array) -> Array:
@@ -92,7 +92,7 @@ def reciprocal(values: Array) -> Array:
 
 def union(*sets: Index) -> Index:
     """The sorted indices that are in any of the sets."""
-    return np.flatnonzero(np.bincount(np.concatenate([NOTHING, *sets])))
+    return np.bincount(np.concatenate([NOTHING, *sets])).nonzero()[0]
 
 
 def without(indices: Index, unwanted: Index) -> Index:

@@ -29,11 +29,12 @@ class Fingerprint:
         """`keys` are the vectors that tell the rows apart, and `levels` the groups' labels."""
         key = np.zeros(len(keys[0]))
         for values in keys:
-            low, spread = values.min(), float(np.ptp(values))
+            low = values.min()
+            spread = float(values.max() - low)
             key = np.pi * key + np.floor((values - low) * (KEY_STEPS / (spread or 1)) + 0.37)
         halves = pd.util.hash_array(key).view(np.int32).reshape(-1, 2)
         weights = np.vstack([halves.T / 2**31, np.ones(len(key))])
-        sums = [columns.inner(weights), *(weights @ values[:, None] for values in keys)]
+        sums = [columns.inner(weights), np.array([weights @ values for values in keys]).T]
         return cls(columns.names, levels, np.hstack(sums))
 
     def matches(self, other: "Fingerprint") -> bool:

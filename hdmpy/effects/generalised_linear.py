@@ -93,7 +93,7 @@ def _outcome_lasso(design: Design, options: GLMOptions, model: GLM) -> tuple[Sel
             raise Separation(separated)
     count = len(design.controls) + len(design.treatments) - len(free)
     model = model.on(design.sample.keeping(free))
-    problem = LassoProblem.of(model.sample, count)
+    problem = LassoProblem.of(model.sample, count, is_for_glm=True)
     selection, _ = select_glm(_rule(design, options, "outcome", count), problem, model)
     linear_predictor, _ = model.fit(selection.chosen)
     return selection, derive(np.clip, linear_predictor, -SURE, SURE)

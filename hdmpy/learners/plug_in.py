@@ -1,5 +1,6 @@
 """The Lasso with the plug-in penalty and iterated loadings."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -68,7 +69,7 @@ class PlugIn:
         penalty, nobs = self.penalty, problem.sample.nobs
         units = problem.sample.score_variance.units
         if penalty.quantile != "simulated" or penalty.lambda0 is not None:
-            return penalty.level(nobs, int(allowed.sum()), units)
+            return penalty.level(nobs, int(np.count_nonzero(allowed)), units)
         largest = self.null_scores(problem, residual, score_sd * allowed, penalty.draws, self.seed)
         return 2 * penalty.c * np.sqrt(nobs) * float(np.quantile(largest, 1 - penalty.risk(units)))
 
@@ -219,8 +220,8 @@ class _Iteration:
 
     def _lasso(self, residual: Residuals, score_sd: Array, share: float) -> Selection:
         """One fit, at a share of the penalty."""
-        rule, problem, root_n = self.rule, self.problem, np.sqrt(self.problem.sample.nobs)
-        sigma = float(np.sqrt(residual.rss[0]) / root_n)
+        rule, problem, root_n = self.rule, self.problem, math.sqrt(self.problem.sample.nobs)
+        sigma = math.sqrt(residual.rss[0]) / root_n
         full_level = rule.level(problem, residual, score_sd, self.allowed)
         loadings = np.maximum(score_sd / sigma, 1) if rule.sqrt else score_sd / sigma
         thresholds = np.where(self.allowed, share * full_level * loadings / (2 * root_n), np.inf)
@@ -228,13 +229,15 @@ class _Iteration:
             self.coef = solve_sqrt_lasso(problem.gram, self.xty, self.total, thresholds / root_n)
         else:
             self.coef = solve_lasso(problem.gram, self.xty, sigma * thresholds, self.coef)
-        chosen = (np.abs(self.coef) > rule.penalty.zero * np.sqrt(self.total)).nonzero()[0]
+        chosen = self.coef.nonzero()[0]
+        if rule.penalty.zero:
+            chosen = chosen[np.abs(self.coef[chosen]) > rule.penalty.zero * np.sqrt(self.total)]
         # What selects nothing at a share of the penalty selects nothing at all of it.
         level = full_level * (share if len(chosen) else max(share, 1))
         return Selection(
             chosen=chosen,
             coefficients=problem.slopes(chosen, self.coef[chosen]),
-            candidates=int(self.allowed.sum()),
+            candidates=int(np.count_nonzero(self.allowed)),
             lambda_=float(level / 2 if rule.sqrt else level * sigma),
             sigma=sigma,
             loadings=loadings * problem.candidates.norms / root_n,
@@ -248,7 +251,7 @@ class _Iteration:
         return Selection(
             chosen=chosen[is_needed],
             coefficients=self.problem.slopes(chosen[is_needed], coef[is_needed]),
-            candidates=int(self.allowed.sum()),
+            candidates=int(np.count_nonzero(self.allowed)),
             lambda_=0.0,
             sigma=0.0,
             loadings=self.problem.candidates.norms / np.sqrt(self.problem.sample.nobs),
@@ -265,7 +268,7 @@ class _Iteration:
                 return last
         else:
             for before in range(done - 1, 0, -1):
-                if np.array_equal(self.passes[before - 1].chosen, last.chosen):
+                if self.passes[before - 1].chosen.tolist() == last.chosen.tolist():
                     # From here the passes repeat, so the last allowed one is already known.
                     period = done - before
                     final = self.passes[before + (penalty.max_iter - before - 1) % period]

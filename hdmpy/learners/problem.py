@@ -1,11 +1,10 @@
 """The candidates and their Gram rows, which all the Lassos of one estimate share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, reciprocal, union
+from hdmpy.arrays import Array, Index, union
 from hdmpy.linalg.candidates import Candidates
 from hdmpy.linalg.cholesky import gram_solve
 from hdmpy.linalg.sample import Sample
@@ -48,12 +47,23 @@ class LassoProblem:
 
     sample: Sample
     candidates: Candidates
+    gram: Gram
+    is_for_glm: bool = False
 
     @classmethod
-    def of(cls, sample: Sample, count: int, whole_gram: bool = False) -> "LassoProblem":
-        """`whole_gram` says that nearly all of the Gram matrix will be needed."""
-        whole_gram = (whole_gram or count <= NARROW) and count <= sample.nobs
-        return cls(sample, sample.candidates(count, whole_gram))
+    def of(
+        cls, sample: Sample, count: int, whole_gram: bool = False, is_for_glm: bool = False
+    ) -> "LassoProblem":
+        """`whole_gram` says that nearly all of the Gram matrix will be needed.
+
+        A GLM's Lasso needs none of it, since it reweights the rows.
+        """
+        whole_gram = count <= sample.nobs and (whole_gram or (count <= NARROW and not is_for_glm))
+        candidates = sample.candidates(count, whole_gram)
+        gram = gram_of(candidates)
+        if whole_gram and not sample.source.is_sparse[:count].any():
+            gram.fetch(np.arange(count))
+        return cls(sample, candidates, gram, is_for_glm)
 
     @property
     def size(self) -> int:
@@ -66,13 +76,7 @@ class LassoProblem:
 
     @property
     def is_wide(self) -> bool:
-        return self.size >= WIDE * self.sample.nobs
-
-    @cached_property
-    def gram(self) -> Gram:
-        if self.is_wide:
-            return WideGram(self.candidates)
-        return Gram(self.candidates.gram, self.size, self.sample.nobs)
+        return isinstance(self.gram, WideGram)
 
     def live(self, count: int) -> Index:
         """Those of the first `count` candidates that the unpenalised columns do not absorb."""
@@ -84,7 +88,7 @@ class LassoProblem:
 
     def on(self, rows: Rows) -> "LassoProblem":
         """The problem on fewer rows, with the unpenalised columns fitted on those alone."""
-        return self.of(self.sample.on(rows), self.size)
+        return self.of(self.sample.on(rows), self.size, is_for_glm=self.is_for_glm)
 
     def where(self, condition: Column) -> "LassoProblem":
         return self.on(self.sample.rows.where(condition))
@@ -103,4 +107,9 @@ class LassoProblem:
 
     def slopes(self, chosen: Index, coefficients: Array) -> Array:
         """Coefficients in the data's units."""
-        return coefficients * reciprocal(self.candidates.norms[chosen])
+        return coefficients / self.candidates.norms[chosen]
+
+
+def gram_of(candidates: Candidates) -> Gram:
+    count, nobs = len(candidates.norms), candidates.unpenalised.rows.count
+    return WideGram(candidates) if count >= WIDE * nobs else Gram(candidates.gram, count, nobs)

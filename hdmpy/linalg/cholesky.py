@@ -67,6 +67,8 @@ def cholesky_solve(factor: Array, right: Array) -> Array:
 def gram_solve(gram: Array, right: Array) -> Array:
     """Least squares from a unit-diagonal Gram matrix; dependent columns get zero."""
     independent, factor = independent_cholesky(gram, DEPENDENT)
+    if len(independent) == len(right):
+        return cholesky_solve(factor, right)
     solution = np.zeros(right.shape)
     solution[independent] = cholesky_solve(factor, right[independent])
     return solution

@@ -188,6 +188,8 @@ def _squares_and_products(tiles: Tiles, places: Index, chosen: Index) -> tuple[A
 
 
 def _combined(tiles: Tiles, places: Index, mix: Array) -> Array:
+    if tiles.nobs * len(places) <= TILE:
+        return times(tiles.read(places), mix)
     combined = np.zeros((tiles.nobs, mix.shape[1]), order="F")
     for some, tile in tiles.each(places, max(4 * TILE, 8 * combined.size)):
         combined += times(tile, mix[some])

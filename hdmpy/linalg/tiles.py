@@ -34,8 +34,9 @@ def assembled(*tiles_and_places: Any) -> Array:
     """Columns of several matrices side by side, given each one's `Tiles` and then its places."""
     parts = list(zip(tiles_and_places[::2], tiles_and_places[1::2], strict=True))
     nobs, width = parts[0][0].nobs, sum(len(places) for _, places in parts)
-    if len(parts) == 1 and nobs * width <= CACHE:
-        return parts[0][0].read(parts[0][1])
+    if nobs * width <= CACHE:
+        read = [tiles.read(places) for tiles, places in parts]
+        return read[0] if len(read) == 1 else np.concatenate([own.T for own in read]).T
     out, first = np.empty((nobs, width), order="F"), 0
     for tiles, places in parts:
         for some, tile in tiles.each(places):

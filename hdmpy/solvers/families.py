@@ -11,6 +11,8 @@ import scipy
 
 from hdmpy.arrays import Array
 
+LARGEST_EXPONENT = 700  # A little more would overflow.
+
 
 class Family(Protocol):
     """All that the reweighting loop and the estimators know of a family."""
@@ -50,12 +52,12 @@ class Logit:
         return scipy.special.expit(linear_predictor)
 
     def variance(self, linear_predictor: Array) -> Array:
-        lesser = scipy.special.expit(-np.abs(linear_predictor))
-        return lesser * (1 - lesser)
+        odds = np.exp(-np.abs(linear_predictor))
+        return odds / (1 + odds) ** 2
 
     def residual(self, outcome: Array, linear_predictor: Array) -> Array:
         sign = self.escape(outcome)
-        return sign * scipy.special.expit(-sign * linear_predictor)
+        return sign / (1 + np.exp(np.minimum(sign * linear_predictor, LARGEST_EXPONENT)))
 
     def deviance(self, outcome: Array, linear_predictor: Array) -> Array:
         margin = self.escape(outcome) * linear_predictor

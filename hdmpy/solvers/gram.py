@@ -7,6 +7,8 @@ import numpy as np
 from hdmpy.arrays import Array, Index, cross, union
 from hdmpy.linalg.candidates import Candidates
 
+SHORT_ROWS = 256  # Up to this length, copying whole rows is quicker than picking entries.
+
 
 class Gram:
     """The rows X[:, j]′X of the working set, for unit-length columns.
@@ -22,12 +24,22 @@ class Gram:
         self._store = np.empty((0, size))
         self._count = 0
 
+    @classmethod
+    def whole(cls, matrix: Array, nobs: int) -> "Gram":
+        """One that is already known."""
+        gram = cls(matrix.__getitem__, len(matrix), nobs)
+        gram._keep_whole(matrix)
+        return gram
+
+    def _keep_whole(self, matrix: Array) -> None:
+        self._slot, self._store, self._count = np.arange(self.size), matrix, self.size
+
     @property
     def is_whole(self) -> bool:
         return self._count == self.size
 
     def knows(self, chosen: Index | int) -> bool:
-        return self.is_whole or bool((self._slot[chosen] >= 0).all())
+        return self._count == self.size or bool(self._slot[chosen].min(initial=0) >= 0)
 
     def fetch(self, chosen: Index) -> None:
         """Compute the missing ones of these rows in one pass over the data."""
@@ -36,8 +48,7 @@ class Gram:
         missing = union(chosen[self._slot[chosen] < 0])
         count = self._count + len(missing)
         if self.size <= self.nobs and 2 * count > self.size:  # Symmetry halves the whole's cost.
-            self._slot = np.arange(self.size)
-            self._store, self._count = self._compute(self._slot), self.size
+            self._keep_whole(self._compute(np.arange(self.size)))
             return
         if count > len(self._store):
             store = np.empty((min(2 * count, self.size), self.size))
@@ -53,10 +64,12 @@ class Gram:
 
     def rows(self, chosen: Index) -> Array:
         self.fetch(chosen)
-        return self._store[self._slot[chosen]]
+        return self._store.take(self._slot[chosen], axis=0)
 
     def block(self, chosen: Index) -> Array:
         self.fetch(chosen)
+        if self.size <= SHORT_ROWS:
+            return self._store.take(self._slot[chosen], axis=0).take(chosen, axis=1)
         return self._store.take((self._slot[chosen] * self.size)[:, None] + chosen)
 
     def times(self, chosen: Index, coefficients: Array) -> Array:

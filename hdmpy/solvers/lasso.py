@@ -122,7 +122,7 @@ def _descend(
             free, current, gram = free[stays], current[stays], gram[stays][:, stays]
         aim = cholesky_solve(factor, target[free])
         wrong = aim * signs[free] <= 0
-        if not wrong.any():
+        if not np.count_nonzero(wrong):
             current = aim
             break
         leaving = wrong & (current == 0)

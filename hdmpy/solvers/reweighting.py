@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hdmpy.arrays import Array, reciprocal
-from hdmpy.linalg.cholesky import invert_lower
+from hdmpy.linalg.cholesky import gram_solve, invert_lower
 from hdmpy.linalg.hat import row_squares, triangular_panels
 from hdmpy.rows.column import Column, Factored, derive
 from hdmpy.rows.interface import Rows
@@ -18,6 +18,7 @@ from hdmpy.solvers.lasso import solve_lasso
 MOST_NEWTON_STEPS = 30  # They converge quadratically, so more would only follow a separation.
 MOST_FIRTH_STEPS = 200  # These converge linearly.
 SETTLED = 1e-7  # A step that moves no linear predictor by this much is the last.
+NEARLY_SETTLED = 1e-4  # After a move below this, the next is below its square and needs no check.
 SETTLED_SCORE = 1e-12  # Firth's steps end once the squared standardised score is this small.
 NO_WORSE = 1e-12  # A loss that rises by less than this share has only been rounded.
 LONGEST_MOVE = 5.0  # Of a linear predictor, in one of Firth's steps.
@@ -41,7 +42,7 @@ class Reweighted:
     ----------
     loss : half the deviance.
     score, hessian : X′W(y − μ) and X′WVX, with V the family's variances.
-    largest_move : the most that the step which led here moved a linear predictor.
+    largest_move : the most that the whole of the step which led here moves a linear predictor.
     worst_move : the most that it moved one away from that row's outcome.
     """
 
@@ -124,6 +125,8 @@ def maximise(likelihood: Likelihood, thresholds: Array, start: Array) -> Array:
 
     def newton(point: Reweighted) -> Reweighted | Array:
         step = _lasso(point, thresholds, likelihood.rows.count) - point.coef
+        if 0 < point.largest_move < NEARLY_SETTLED:
+            return point.coef + step
         whole = taken = likelihood.at(point.coef + step, step)
         if whole.largest_move < SETTLED:
             return whole.coef
@@ -144,8 +147,11 @@ def _lasso(point: Reweighted, thresholds: Array, nobs: int) -> Array:
     scale = reciprocal(np.sqrt(point.hessian.diagonal()))
     unit = point.hessian * scale * scale[:, None]
     xty = scale * (point.hessian @ point.coef + point.score)
-    gram = Gram(unit.__getitem__, len(scale), nobs)
-    return scale * solve_lasso(gram, xty, scale * thresholds, point.coef * reciprocal(scale))
+    if not thresholds.any():
+        return scale * gram_solve(unit, xty)
+    return scale * solve_lasso(
+        Gram.whole(unit, nobs), xty, scale * thresholds, point.coef * reciprocal(scale)
+    )
 
 
 def maximise_with_firth(likelihood: Likelihood) -> Array:

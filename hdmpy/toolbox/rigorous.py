@@ -25,7 +25,7 @@ def plug_in_lasso(design: Design, options: LassoOptions) -> PenalisedFit:
 
 def plug_in_logit(design: Design, options: LassoOptions) -> PenalisedFit:
     design, model = for_logit(design)
-    problem = LassoProblem.of(design.sample, len(design.controls))
+    problem = LassoProblem.of(design.sample, len(design.controls), is_for_glm=True)
     selection, linear_predictor = select_glm(options.plug_in(design), problem, model)
     with explained(design, "the outcome"):
         return glm_fit(design, model, selection, linear_predictor, options.post)

@@ -118,7 +118,7 @@ class ArmLearner:
         if rows.count < LEAST_TRAINING:
             name = self.arms.assignment_name
             raise ValueError(f"A fold leaves too few rows with {name} = {arm}. Use more folds.")
-        return training.on(rows)
+        return LassoProblem.of(training.sample.on(rows), training.size)
 
     def _outcome(self, problem: LassoProblem) -> tuple[Selection, Array]:
         design, options = self.arms.design, self.arms.options.lassos

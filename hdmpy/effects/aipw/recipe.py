@@ -70,7 +70,7 @@ def _are_all_untreated(arms: Arms, separated: Separated) -> bool:
 
 def _doubly_robust(arms: Arms) -> AverageEffect:
     design, options, sample = arms.design, arms.options, arms.sample
-    problem = LassoProblem.of(sample, len(design.controls))
+    problem = LassoProblem.of(sample, len(design.controls), is_for_glm=True)
 
     # 1. Lassos of the outcome and of take-up in each arm, and a logistic Lasso of assignment.
     models = ArmLearner(arms, design.included).fit(problem)

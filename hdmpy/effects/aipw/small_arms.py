@@ -10,16 +10,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import linalg
 
-from hdmpy.arrays import cross
+from hdmpy.arrays import Array, cross
 from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.sandwich import Ingredients, Sandwich, sandwich
+from hdmpy.inference.degrees import Degrees
+from hdmpy.inference.few_clusters import LEADING
+from hdmpy.inference.influence import Influence
+from hdmpy.inference.sandwich import Ingredients, Precision, Sandwich, sandwich
 from hdmpy.linalg.cholesky import invert_lower
 from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
-from hdmpy.linalg.score_variance import ScoreVariance
-from hdmpy.rows.column import Column, Factored, stack
-from hdmpy.rows.groups import Groups
+from hdmpy.rows.column import Column, Factored, choose, derive, stack
+from hdmpy.tolerances import SINGULAR
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,19 +56,16 @@ def corrected(
             weights = weights + arm.is_inside * (own.columns @ (own.mix @ imbalance))
 
     bases = [_orthonormal(arm.regressors) for arm in regressions]
-    inside = (
+    if not covariance.clusters:
+        return _by_row(sample, regressions, bases, weights, residual, effects)
+
+    inside = [
         arm.is_inside[:, None] * own.columns for arm, own in zip(regressions, bases, strict=True)
-    )
-    both = Factored(stack(*inside), linalg.block_diag(*(own.mix for own in bases)))
-    if not covariance.clusters:  # HC2 is CR2 with each row as a cluster.
-        each_row = ScoreVariance.clustered(
-            sample.rows, [Groups.of(sample.rows, np.arange(sample.nobs))]
-        )
-        covariance = replace(
-            covariance, score_variance=each_row, clusters=sample.nobs, adapts=False
-        )
+    ]
     ingredients = Ingredients(
-        hat=Hat(sample.rows, both),
+        hat=Hat(
+            sample.rows, Factored(stack(*inside), linalg.block_diag(*(own.mix for own in bases)))
+        ),
         weights=None,
         tested=np.arange(1),
         tested_weights=weights[:, None],
@@ -74,10 +73,53 @@ def corrected(
         rss=np.nan,
         extra=effects[:, None],
     )
-    found = sandwich(ingredients, replace(covariance, kind="CR2"))
-    if sample.score_variance.clusters:
-        return found
-    return replace(found, precision=replace(found.precision, kind="HC2", effective=None, lone=None))
+    return sandwich(ingredients, replace(covariance, kind="CR2"))
+
+
+def _by_row(
+    sample: Sample,
+    regressions: Sequence[ArmRegression],
+    bases: Sequence[Factored],
+    weights: Column,
+    residual: Column,
+    effects: Column,
+) -> Sandwich:
+    """HC2 with Bell and McCaffrey's degrees of freedom, which is CR2 with each row as a cluster."""
+    weights, gains, total, of_squares, leading = sample.rows.store(weights), [], 0.0, 0.0, []
+    for k, (arm, basis) in enumerate(zip(regressions, bases, strict=True)):
+        rows = arm.regressors.rows
+        gains.append(rows.store(derive(_gain, Hat(rows, basis).leverage)))
+        own_total, own_squares, largest = rows.sum(_variances, weights, gains[k], basis.columns)
+        total, of_squares = total + own_total, of_squares + own_squares
+        leading += [(variance, k, loads) for variance, loads in largest]
+
+    # Only residuals of one arm are correlated, and those of the weightiest rows matter.
+    leading = sorted(leading, key=lambda row: -row[0])[:LEADING]
+    for k, basis in enumerate(bases):
+        loads = np.array([own for _, arm, own in leading if arm == k]).reshape(-1, len(basis.mix))
+        loads = loads @ basis.mix
+        between = loads @ loads.T
+        of_squares += (between**2).sum() - (between.diagonal() ** 2).sum()
+
+    rescaled = residual * choose(regressions[0].is_inside, *gains)
+    influence = Influence(1, weights[:, None], rescaled[:, None], effects[:, None])
+    precision = Precision("HC2", Degrees(np.array([total**2 / of_squares])))
+    return Sandwich(influence.covariance(sample.score_variance), influence, precision)
+
+
+def _gain(leverage: Array) -> Array:
+    """What multiplies a residual. A row with leverage one shows nothing of its error."""
+    return (1 - leverage >= SINGULAR) / np.sqrt(np.maximum(1 - leverage, SINGULAR))
+
+
+def _variances(
+    weights: Array, gain: Array, columns: Array
+) -> tuple[float, float, list[tuple[float, Array]]]:
+    """The rows' variances under independent errors: their sum, their squares, and the largest."""
+    variances = weights**2 * (gain > 0)
+    largest = (-variances).argsort(kind="stable")[:LEADING]
+    loads = columns[largest] * (weights * gain)[largest, None]
+    return variances.sum(), variances @ variances, list(zip(variances[largest], loads, strict=True))
 
 
 def _orthonormal(regressors: Projection) -> Factored:

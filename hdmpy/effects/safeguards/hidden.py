@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from hdmpy.arrays import BATCH, TILE, Array, Index, reciprocal, slices, squares, union
-from hdmpy.learners.problem import LassoProblem
+from hdmpy.learners.problem import LassoProblem, gram_of
 from hdmpy.linalg.candidates import Candidates
 from hdmpy.linalg.dense import DenseCandidates
 from hdmpy.rows.column import ROW_NUMBERS, derive
@@ -72,7 +72,7 @@ def novelties(problem: LassoProblem, names: Sequence[str], allowed: Array) -> No
     )
     purged = candidates.unpenalised.purge(columns @ mix, len(families))
     stripped = DenseCandidates(purged, len(families), candidates.unpenalised)
-    return Novelties(LassoProblem(problem.sample, stripped), families)
+    return Novelties(LassoProblem(problem.sample, stripped, gram_of(stripped)), families)
 
 
 def _triangles(columns: Array, places: Index) -> list[Array]:
