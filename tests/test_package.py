@@ -81,3 +81,12 @@ def test_no_keyword_is_two_hops_away(function):
         if other := re.match(r"\s*As in `(\w+)`", text):
             assert function is not hdmpy.ivlasso
             assert "As in" not in described(getattr(hdmpy, other[1]))[name], name
+
+
+def test_estimators_leave_the_rows_in_their_blocks():
+    """Only random draws, matrices with fewer rows than columns, and one message collect them."""
+    allowed = {"row_order.py", "folds.py", "objective.py", "validation.py", "binary.py"}
+    for layer in ON_ARRAYS_ALONE - {"rows"}:
+        for path in (ROOT / layer).rglob("*.py"):
+            text = path.read_text(encoding="utf-8")
+            assert path.name in allowed or not re.search(r"\.(collect|attach)\(", text), path

@@ -3,11 +3,12 @@
 import sys
 import warnings
 
-from tests.benchmarks.peers import cvlasso, ivlasso, pdslasso, rlasso
+from tests.benchmarks.costs import costs
+from tests.benchmarks.peers import cross_fitting, cvlasso, elsewhere, ivlasso, pdslasso, rlasso
 from tests.benchmarks.scale import scale
-from tests.benchmarks.sweep import sweep
 
-TABLES = {table.__name__: table for table in (pdslasso, rlasso, ivlasso, cvlasso, scale, sweep)}
+ORDER = pdslasso, elsewhere, rlasso, ivlasso, cross_fitting, cvlasso, scale, costs
+TABLES = {table.__name__: table for table in ORDER}
 
 warnings.simplefilter("ignore")
 for name in sys.argv[1:] or TABLES:

@@ -2,6 +2,9 @@
 
 import numpy as np
 import pandas as pd
+from formulaic import model_matrix
+from linearmodels.datasets import card
+from statsmodels.datasets import randhie
 
 from tests.simulations.designs import normal
 
@@ -31,3 +34,19 @@ def frame(**arrays):
         for name, values in arrays.items()
     ]
     return pd.concat(parts, axis=1)
+
+
+def others():
+    """Named x, d and y: other simulated shapes, and public data with all pairs of its controls."""
+    for n, p, rho in [(700, 90, 0.2), (3000, 700, 0.5), (40_000, 150, 0.8), (1_000_000, 50, 0.5)]:
+        yield f"Simulated, ρ = {rho}", confounded(n, p, rho, seed=7)
+    schooling = "exper + black + south + smsa + smsa66 + momdad14 + sinmom14 + reg662 + reg665"
+    yield "Card's schooling", _with_pairs(card.load(), "lwage", "educ", schooling)
+    health = "lpi + fmde + physlm + disea + hlthg + hlthf + hlthp + idp"
+    yield "RAND's health insurance", _with_pairs(randhie.load().data, "mdvis", "lncoins", health)
+
+
+def _with_pairs(data, outcome, treatment, controls):
+    x = np.array(model_matrix(f"0 + ({controls})**2", data), dtype=float)
+    x = x[:, np.abs(np.linalg.qr(x - x.mean(axis=0), mode="r").diagonal()) > 1e-6]
+    return x, data[treatment].to_numpy(dtype=float), data[outcome].to_numpy(dtype=float)

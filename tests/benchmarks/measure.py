@@ -7,14 +7,18 @@ import tempfile
 import time
 import tracemalloc
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+
+from hdmpy.rows import local
+from hdmpy.rows.local import LocalRows
 
 HERE = Path(__file__).parent
 
 
-def seconds(*jobs, budget=2.0):
-    """Each job's median time. They take turns, so that a busy moment harms all alike."""
+def seconds(*jobs, budget=2.0, summary=np.median):
+    """Each job's time. They take turns, so that a busy moment harms all alike."""
     times, start = [], time.perf_counter()
     while len(times) < 3 or (time.perf_counter() - start < budget and len(times) < 100):
         times.append([])
@@ -24,7 +28,7 @@ def seconds(*jobs, budget=2.0):
                 job()
                 calls += 1
             times[-1].append((time.perf_counter() - begun) / calls)
-    return np.median(times, axis=0)
+    return summary(times, axis=0)
 
 
 def peak_bytes(job):
@@ -34,6 +38,16 @@ def peak_bytes(job):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak
+
+
+def passes(job):
+    """The number of passes over the rows, once the design is built."""
+    with (
+        mock.patch.object(local, "is_one_block", return_value=False),
+        mock.patch.object(LocalRows, "_pass", autospec=True, side_effect=LocalRows._pass) as made,
+    ):
+        job()
+    return made.call_count
 
 
 def row(*cells):

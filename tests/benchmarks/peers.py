@@ -2,16 +2,17 @@
 
 from functools import partial
 
+import doubleml
 import numpy as np
 import statspai
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LassoCV, lasso_path
+from sklearn.linear_model import LassoCV, LogisticRegressionCV, lasso_path
 from sklearn.model_selection import PredefinedSplit
 from threadpoolctl import threadpool_limits
 
 import hdmpy
 from tests.benchmarks import designs
-from tests.benchmarks.measure import glmnet, header, peak_bytes, pypi_hdmpy, row, seconds
+from tests.benchmarks.measure import glmnet, header, pypi_hdmpy, row, seconds
 
 SHAPES = [(100, 200), (300, 1000), (1000, 5000), (5000, 500), (50_000, 200), (200_000, 500)]
 CV_SHAPES = [(97, 8, 0.5), (1000, 100, 0.5), (10_000, 300, 0.95), (100_000, 100, 0.5)]
@@ -23,7 +24,7 @@ def geometric_mean(ratios, *blanks):
 
 
 def pdslasso():
-    columns = "n × p", "Peer (s)", "`safeguard=False`", "Defaults", "Cost in X′y", "Memory"
+    columns = "n × p", "Peer (s)", "`safeguard=False`", "Defaults", "Bare products"
     header("`pdslasso` against the faster of statspai and PyPI's hdmpy", *columns)
     ratios = []
     for n, p in SHAPES:
@@ -32,16 +33,54 @@ def pdslasso():
         plain = partial(guarded, safeguard=False)
         peer = partial(statspai.rlasso_effect, x, y, d, method="double selection")
         assert_allclose(plain().params["d"], peer().alpha, 1e-6)
-        ours, default, theirs, product = seconds(plain, guarded, peer, partial(np.matmul, y, x))
+        ours, default, theirs = seconds(plain, guarded, peer)
         if n * p <= 10**7 and p <= 1000:
             estimate, other = pypi_hdmpy(x, y, d)
             assert not abs(estimate - peer().alpha) > 1e-6
             theirs = np.fmin(theirs, other)
         ratios.append([theirs / ours, theirs / default])
-        costs = [f"{ours / product:.0f}", f"{peak_bytes(plain) / x.nbytes:.2f}×"]
-        costs = costs if n >= 50_000 else ["", ""]
-        row(f"{n:,} × {p:,}", f"{theirs:.3g}", *(f"{r:.1f}×" for r in ratios[-1]), *costs)
-    geometric_mean(ratios, "", "")
+        bound = ""
+        if guarded().safeguard.all_controls is not None:
+            bound = f"{theirs / (2 * seconds(partial(np.matmul, x.T, x))[0]):.1f}×"
+        row(f"{n:,} × {p:,}", f"{theirs:.3g}", *(f"{r:.1f}×" for r in ratios[-1]), bound)
+    geometric_mean(ratios, "")
+
+
+def elsewhere():
+    """Shapes and data that nothing was tuned to."""
+    header("`pdslasso` on other data", "Data", "n × p", "Peer (s)", "`safeguard=False`", "Defaults")
+    for name, (x, d, y) in designs.others():
+        guarded = partial(hdmpy.pdslasso, "y ~ .", designs.frame(y=y, d=d, x=x), treatment="d")
+        plain = partial(guarded, safeguard=False)
+        peer = partial(statspai.rlasso_effect, x, y, d, method="double selection")
+        assert_allclose(plain().params["d"], peer().alpha, 1e-6)
+        ours, default, theirs = seconds(plain, guarded, peer)
+        ratios = f"{theirs / ours:.1f}×", f"{theirs / default:.1f}×"
+        row(name, f"{len(x):,} × {x.shape[1]:,}", f"{theirs:.3g}", *ratios)
+
+
+def cross_fitting():
+    header("Cross-fitting against DoubleML", "n × p", "`pdslasso`", "`telasso`")
+    for n, p in [(1000, 50), (5000, 100), (30_000, 100)]:
+        x, d, y = designs.confounded(n, p)
+        b = (d + np.random.default_rng(1).logistic(scale=3, size=n) > 0).astype(float)
+        options = {"treatment": "d", "method": "cross_fit", "repeats": 1}
+        ratios = []
+        for function, treatment in ((hdmpy.pdslasso, d), (hdmpy.telasso, b)):
+            ours = partial(function, "y ~ .", designs.frame(y=y, d=treatment, x=x), **options)
+            peer = partial(double_ml, doubleml.DoubleMLData.from_arrays(x, y, treatment))
+            fit, theirs = ours(), peer()
+            assert abs(fit.params["d"] - theirs.coef[0]) < 3 * fit.bse["d"]
+            mine, other = seconds(ours, peer, budget=0)
+            ratios.append(f"{other / mine:.0f}×")
+        row(f"{n:,} × {p:,}", *ratios)
+
+
+def double_ml(data):
+    if not data.binary_treats.all():
+        return doubleml.DoubleMLPLR(data, LassoCV(), LassoCV()).fit()
+    logit = LogisticRegressionCV(l1_ratios=[1], solver="liblinear", scoring="neg_log_loss")
+    return doubleml.DoubleMLIRM(data, LassoCV(), logit).fit()
 
 
 def rlasso():

@@ -58,18 +58,22 @@ def scale():
     assert_allclose(fit().params["d"], plain().coef()["d"], atol=1e-3)
     against("A million rows, 100 candidates, two effects, clustered", fit, plain, "pyfixest's OLS")
 
-    for p in (2000, 20_000):
-        x, y, _ = designs.confounded(500, p)
-        data = designs.frame(y=y, x=x)
-        for sign, formula in ((".", "y ~ ."), ("+", f"y ~ {total('x', p)}")):
-            read, whole = seconds(
-                partial(build, Model(formula), data, None), partial(hdmpy.rlasso, formula, data)
-            )
-            row(
-                f"Reading {p:,} columns by `{sign}`",
-                f"{read:.3g}",
-                f"{read / (whole - read):.2f} × the fit",
-            )
+    x, d, y = designs.confounded(200_000, 20)
+    data = designs.frame(y=y, d=d, x=x, g=rng.integers(0, 20, len(y)))
+    fit = partial(hdmpy.pdslasso, "y ~ .", data, treatment="d", cluster="g")
+    job = "CR2 on 200,000 rows in 20 clusters, 20 candidates"
+    against(job, partial(fit, cov_type="CR2"), partial(fit, cov_type="CR1"), "CR1")
+    fit = partial(hdmpy.pdslasso, "y ~ . - g", data[:20_000], treatment="d", cov_type="HAC")
+    against("HAC, 200 lags", partial(fit, bandwidth=200), partial(fit, bandwidth=20), "20 lags")
+
+    x, y, _ = designs.confounded(500, 20_000)
+    data = designs.frame(y=y, x=x)
+    for sign, formula in ((".", "y ~ ."), ("+", f"y ~ {total('x', 20_000)}")):
+        read, whole = seconds(
+            partial(build, Model(formula), data, None), partial(hdmpy.rlasso, formula, data)
+        )
+        cost = f"{read / (whole - read):.2f} × the fit"
+        row(f"Reading 20,000 columns by `{sign}`", f"{read:.3g}", cost)
 
     row("`import hdmpy`", *import_cost())
 
