@@ -68,6 +68,6 @@ def _squared_scores(tiles: Tiles, places: Index, residuals: Array) -> Array:
     """Columns × residuals: Σᵢ xᵢⱼ²eᵢ²."""
     squared_residuals = np.square(residuals, order="F")
     sums = np.empty((len(places), residuals.shape[1]))
-    for some, tile in tiles.each(places, max(CACHE, residuals.size)):
+    for some, tile in tiles.each(places, max(CACHE, 4 * residuals.size)):
         sums[some] = np.square(tile, out=scratch(tile)).T @ squared_residuals
     return sums

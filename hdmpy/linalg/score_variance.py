@@ -10,7 +10,7 @@ from typing import Literal, Protocol
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import TILE, Array, Index, Sparse, slices, squares
+from hdmpy.arrays import Array, Index, Sparse, squares
 from hdmpy.rows.column import ONES, Column, Factored, look_up
 from hdmpy.rows.groups import Groups, by_level, group_sums
 from hdmpy.rows.interface import Rows
@@ -49,14 +49,11 @@ class Part:
 
 
 def _meat(columns: Array | Sparse, residual: Array) -> Array | Sparse:
-    if not isinstance(columns, np.ndarray):
+    if isinstance(columns, np.ndarray):
+        scores = columns * residual[:, None]
+    else:
         scores = sparse.diags_array(residual) @ columns
-        return scores.T @ scores
-    meat = np.zeros((columns.shape[1],) * 2)
-    for some in slices(len(columns), columns.shape[1], 4 * TILE, least=2048):
-        scores = columns[some] * residual[some, None]
-        meat += scores.T @ scores
-    return meat
+    return scores.T @ scores
 
 
 def _summed_scores(

@@ -10,13 +10,15 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
-from hdmpy.arrays import Array, Index, columns_at, cross, dots, without
+from hdmpy.arrays import Array, Index, Sparse, columns_at, cross, dots, without
 from hdmpy.linalg.tiles import assembled, tiles_of
 from hdmpy.rows.column import ONES, Column, Factored, derive
 from hdmpy.rows.interface import Rows
 from hdmpy.rows.sums import together
 
+MANY = 256  # Variables from which a product of their blends is worth saving.
 MOST_STORED = 4  # Columns that are worth keeping beside the blocks rather than computing again.
 
 
@@ -268,18 +270,26 @@ class Variables:
 
     def __matmul__(self, mix: Array) -> "Variables":
         """Blends of the variables: one for each column of a matrix, or one for a vector."""
-        return Variables(self.products, self.blend @ (mix if mix.ndim == 2 else mix[:, None]))
+        mix = mix if mix.ndim == 2 else mix[:, None]
+        return Variables(self.products, (self._thin if mix.shape[1] > MANY else self.blend) @ mix)
+
+    @cached_property
+    def _thin(self) -> Array | Sparse:
+        """The blend, sparse if it is of many variables that each have little but their own slot."""
+        if len(self) > MANY and 30 * np.count_nonzero(self.blend) < self.blend.size:
+            return sparse.csc_array(self.blend)
+        return self.blend
 
     @cached_property
     def _with_own_slots(self) -> Array:
         """Slots × variables: the products with the slots that `blend` reaches."""
         height = len(self.blend)
-        return self.products.gram[:height, :height] @ self.blend
+        return (self._thin.T @ self.products.gram[:height, :height]).T
 
     def cross(self, other: "Variables") -> Array:
         """self′other."""
         if other is self:
-            return self.blend.T @ self._with_own_slots
+            return self._thin.T @ self._with_own_slots
         gram = self.products.gram[: len(self.blend), : len(other.blend)]
         if len(self) <= len(other):
             return (self.blend.T @ gram) @ other.blend

@@ -32,7 +32,8 @@ class Gram:
         return gram
 
     def _keep_whole(self, matrix: Array) -> None:
-        self._slot, self._store, self._count = np.arange(self.size), matrix, self.size
+        self._slot, self._count = np.arange(self.size), self.size
+        self._store = np.ascontiguousarray(matrix)  # Or else each `take` would copy it.
 
     @property
     def is_whole(self) -> bool:
