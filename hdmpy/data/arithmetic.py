@@ -12,6 +12,7 @@ from pandas.api.types import infer_dtype, is_scalar
 
 from hdmpy.data.text import as_numbers
 
+ROUNDING = 1e-12  # Whole numbers that differ from their floats by more have overflowed.
 EXACT_FLOATS = 2**53  # Floats hold every whole number up to this one.
 
 
@@ -71,7 +72,7 @@ def exactly(function: Callable[..., Any], *arguments: Any) -> Any:
         return result
     if np.shape(result) != floats.shape:
         return result
-    if np.allclose(np.asarray(result, dtype=float), floats, 1e-12, 0, equal_nan=True):
+    if np.allclose(np.asarray(result, dtype=float), floats, ROUNDING, 0, equal_nan=True):
         return result
     if result.dtype == np.float16 or np.isinf(floats).any():  # The first comes from booleans.
         return rounded

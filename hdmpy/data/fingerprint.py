@@ -8,7 +8,9 @@ import pandas as pd
 
 from hdmpy.arrays import Array
 from hdmpy.data.columns import Columns
+from hdmpy.tolerances import RESIDUE_OF_SIZE
 
+SAME = 1e-9  # Sums that differ by less than this share were only added in another order.
 KEY_STEPS = 4093.3  # A column's range is cut into this many, which rounding does not cross.
 
 
@@ -43,5 +45,7 @@ class Fingerprint:
         if not all(map(pd.Index.equals, self.levels, other.levels)):
             return False
         # Rounding grows with the plain sum, which is large if a column is far from zero.
-        tolerance = 1e-9 * np.abs(self.sums[:2]).sum(axis=0) + 1e-13 * np.abs(self.sums[2])
+        tolerance = SAME * np.abs(self.sums[:2]).sum(axis=0) + RESIDUE_OF_SIZE * np.abs(
+            self.sums[2]
+        )
         return bool((np.abs(self.sums[:2] - other.sums[:2]) <= tolerance).all())

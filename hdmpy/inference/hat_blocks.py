@@ -157,29 +157,26 @@ class _Clusters:
 
     def _batches(self, clusters: Index) -> Iterator[_Batch]:
         """The basis is read for many clusters at once, and then cut by their size."""
-        starts, shape = self._sizes.cumsum() - self._sizes, self._shape
+        starts = self._sizes.cumsum() - self._sizes
         clusters = clusters[self._sizes[clusters].argsort(kind="stable")]
-        reads = self._sizes[clusters].cumsum() * shape.width // BATCH
-        for some in np.split(clusters, np.flatnonzero(np.diff(reads)) + 1):
-            alike = np.split(some, np.flatnonzero(np.diff(self._sizes[some])) + 1)
-            by_size = [
+        for some in _runs(clusters, self._sizes[clusters].cumsum() * self._shape.width // BATCH):
+            alike = _runs(some, self._sizes[some])
+            rows = [
                 self._order[starts[own, None] + np.arange(self._sizes[own[0]])] for own in alike
             ]
-            rows = np.concatenate([own.ravel() for own in by_size])
-            columns, mix = self._hat.spanning(rows, shape.with_major)
-            if shape.is_weighted:
-                basis, sqrt_weights = (
-                    columns if mix is None else columns @ mix,
-                    self._sqrt_weights[rows, None],
-                )
-                columns, mix = np.hstack([basis / sqrt_weights, basis * sqrt_weights]), None
-            first = 0
-            for own, own_rows in zip(alike, by_size, strict=True):
-                sides = columns[first : first + own_rows.size].reshape(
-                    *own_rows.shape, columns.shape[1]
-                )
+            columns, mix = self._sides(np.concatenate([own.ravel() for own in rows]))
+            cut = np.split(columns, np.cumsum([own.size for own in rows])[:-1])
+            for own, own_rows, own_columns in zip(alike, rows, cut, strict=True):
+                sides = own_columns.reshape(*own_rows.shape, columns.shape[1])
                 yield _Batch(self._numbers[own], own_rows, sides, mix)
-                first += own_rows.size
+
+    def _sides(self, rows: Index) -> tuple[Array, Array | None]:
+        """F on some rows, as in `_Batch`."""
+        if not self._shape.is_weighted:
+            return self._hat.spanning(rows, self._shape.with_major)
+        basis = self._hat.orthonormal(rows, self._shape.with_major)
+        sqrt_weights = self._sqrt_weights[rows, None]
+        return np.hstack([basis / sqrt_weights, basis * sqrt_weights]), None
 
     def power(self, core: Array, values: Array, exponent: float) -> Array:
         """The powered values, beside their part in the null space."""
@@ -201,7 +198,12 @@ class _Clusters:
         here = np.flatnonzero(np.isin(self._numbers, wanted) & (self._sizes > 0))
         columns = 2 * self._shape.width if self._shape.is_weighted else self._shape.width
         numbers, loads = self._numbers[here], np.empty((len(here), columns, values.shape[1]))
-        for batch in self._batches(here) if len(here) else ():
+        for batch in self._batches(here):
             loads[numbers.searchsorted(batch.clusters)] = batch.loads(values[batch.rows])
         flat = loads.reshape(len(here), columns * values.shape[1])
         return Scattered(wanted.searchsorted(numbers), flat, len(wanted))
+
+
+def _runs(items: Index, keys: Index) -> list[Index]:
+    """The items, cut wherever their key changes."""
+    return np.split(items, np.flatnonzero(np.diff(keys)) + 1) if len(items) else []

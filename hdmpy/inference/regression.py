@@ -80,8 +80,8 @@ def _partners(projection: Projection, target: Variables) -> Index:
     """
     weights = projection.weights(projection.ids)
     gram = projection.rows.sum(_gram, weights.columns)
-    noise = np.sqrt(np.einsum("ij,ij->j", weights.mix, gram @ weights.mix))
-    size = np.abs(projection.fit(target)[0][:, 0]) / noise
+    standard_errors = np.sqrt(np.einsum("ij,ij->j", weights.mix, gram @ weights.mix))
+    size = np.abs(projection.fit(target)[0][:, 0]) / standard_errors
     return projection.ids[size > PARTNER * size.max(initial=0)]
 
 

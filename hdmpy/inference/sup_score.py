@@ -97,8 +97,8 @@ class SupScore:
     def test(self, effects: Array, alpha: float) -> SupScoreTest:
         """Test that the endogenous variables have these effects; Bonferroni gives the p-value."""
         weights = np.append(1, -effects) * reciprocal(self.scale)
-        noise = np.sqrt((self.variances @ weights @ weights).clip(0))
-        statistic = float(np.abs(self.xty @ weights * reciprocal(noise)).max(initial=0))
+        score_sd = np.sqrt((self.variances @ weights @ weights).clip(0))
+        statistic = float(np.abs(self.xty @ weights * reciprocal(score_sd)).max(initial=0))
         pvalue = min(1.0, 2 * self.count * float(scipy.special.ndtr(-statistic / self.c)))
         return SupScoreTest(statistic, critical_value(self.c, alpha, self.count), pvalue)
 

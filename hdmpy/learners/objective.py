@@ -18,6 +18,9 @@ NO_EIGENVALUE = 1e-13  # One below this share of the largest is rounding.
 NO_PILOT = 1e-12  # A first estimate below this share of the largest is zero.
 LEAST_VARIANCE = 1e-14  # As a share of a column's mean square, so that a constant has a loading.
 MOST_PREFETCHED = 5000  # Columns up to which a path starts from the whole Gram matrix.
+LEAST_L1_RATIO = 1e-3  # A grid starts as if α were at least this, as in Stata and glmnet.
+GRID_ENDS = {True: 1e-4, False: 1e-2}  # As shares of its top, by whether rows outnumber columns.
+NEGLIGIBLE_RIDGE = 0.02  # A ridge level that changes nothing; with many columns, n times this.
 FEW_LEVELS = 5  # Up to this many, solving at each beats tracing the path.
 
 
@@ -168,14 +171,14 @@ class Penalised:
         top = np.abs(problem.xty / self.thresholds).max(initial=0)
         if self.objective.sqrt and top:
             top /= 2 * np.sqrt(problem.total / problem.total_weight)
-        top = (top or 1.0) / max(alpha, 1e-3)
+        top = (top or 1.0) / max(alpha, LEAST_L1_RATIO)
         if alpha == 0:
             top = 2000 * nobs if wide else np.clip(top, 200 * nobs, 2000 * nobs)
         tall = nobs > np.isfinite(self.thresholds).sum()
-        bottom = top * (ratio or (1e-4 if tall else 1e-2))
-        if wide and alpha < 1 and ratio is None:
-            bottom = min(bottom, (0.02 if tall else 0.02 * nobs) / (1 - alpha))
-        return np.geomspace(top, bottom, count)
+        if ratio is None and wide and alpha < 1:
+            negligible = NEGLIGIBLE_RIDGE * (1 if tall else nobs) / (1 - alpha)
+            return np.geomspace(top, min(top * GRID_ENDS[bool(tall)], negligible), count)
+        return np.geomspace(top, top * (ratio or GRID_ENDS[bool(tall)]), count)
 
     def path(self, levels: Array) -> Path:
         """The solutions at descending levels."""

@@ -11,9 +11,10 @@ from hdmpy.learners.objective import LeastSquares, Objective, Penalised
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.learners.responses import Responses
 from hdmpy.linalg.absorber import Absorber
+from hdmpy.linalg.cross_products import CrossProducts
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
-from hdmpy.linalg.variables import CrossProducts, Variables
+from hdmpy.linalg.variables import Variables
 from hdmpy.progress import progress
 from hdmpy.rows.column import Column, derive, look_up
 from hdmpy.rows.interface import Rows

@@ -26,7 +26,7 @@ class DenseCandidates:
         self._scale = reciprocal(self.norms)[:, None]
 
     def xty(self, variables: Variables) -> Array:
-        known = variables.products.known_products(self._purged, variables)
+        known = variables.known_products(self._purged)
         if known is None:
             return self.cross(variables.values)
         return self._scale * known[:, : len(self.norms)].T

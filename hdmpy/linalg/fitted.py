@@ -70,7 +70,7 @@ def _regression_sums(
     dense = np.concatenate([sqrt_weights[None], basis.T]).T
     products, sums_of_squares = np.empty((dense.shape[1], len(places))), np.empty(len(places))
     by_level = None if matrix is None else LevelSums(matrix, len(places))
-    for some, tile in tiles.each(places, TILE):
+    for some, tile in tiles.each(places, 4 * TILE if matrix is None else TILE):
         products[:, some] = cross(dense, tile)
         if by_level:
             by_level.fill(some, tile)

@@ -10,11 +10,12 @@ import numpy as np
 from hdmpy.arrays import NOTHING, Array, Index, Sparse, as_slice, reciprocal, squares
 from hdmpy.linalg.absorber import Absorber, side_by_side
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
+from hdmpy.linalg.cross_products import CrossProducts
 from hdmpy.linalg.fitted import Fitted, fit_columns
 from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.purged import Purged
 from hdmpy.linalg.tiles import tiles_of
-from hdmpy.linalg.variables import CrossProducts, Variables
+from hdmpy.linalg.variables import Variables
 from hdmpy.rows.column import Column, Factored, derive, stack
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import CANCELLED, FRAGILE, RESIDUE_OF_SIZE, RESIDUE_OF_SPREAD
@@ -108,7 +109,7 @@ class Projection:
     def _fit(self, variables: Variables) -> tuple[Array, Variables]:
         if self.dummy_count:
             purged = self.purge(variables.values, len(variables))
-            residuals = variables.products.add_computed(purged.values, len(variables))
+            residuals = Variables.computed(variables.products, purged.values, len(variables))
             return self.coefficients(purged), residuals * (purged.norms > 0)
 
         loads = self.basis.cross(variables)
@@ -262,9 +263,9 @@ class Projection:
 
 def least_squares(regressors: Variables, outcomes: Variables) -> Array:
     """Regressors × outcomes: coefficients without an intercept. Dependent regressors get zero."""
-    span = Projection.of(regressors.products).extended(regressors, np.arange(len(regressors)))
+    projection = Projection.of(regressors.products).extended(regressors, np.arange(len(regressors)))
     coefficients = np.zeros((len(regressors), len(outcomes)))
-    coefficients[span.ids] = span.transform @ span.basis.cross(outcomes)
+    coefficients[projection.ids] = projection.transform @ projection.basis.cross(outcomes)
     return coefficients
 
 

@@ -15,7 +15,6 @@ from hdmpy.arrays import (
     cross,
     slices,
     sparse_times,
-    squares,
     times,
 )
 from hdmpy.linalg.fitted import Fitted, fit_columns, less_fits
@@ -183,7 +182,9 @@ def _squares_and_products(tiles: Tiles, places: Index, chosen: Index) -> tuple[A
     left = tiles.read(chosen)
     sums_of_squares, products = np.empty(len(places)), np.empty((len(chosen), len(places)))
     for some, tile in tiles.each(places, max(CACHE, left.size)):
-        sums_of_squares[some], products[:, some] = squares(tile), left.T @ tile
+        # BLAS would hand a tile's inner products to other cores, whose caches do not hold it.
+        sums_of_squares[some] = np.einsum("ij,ij->j", tile, tile)
+        products[:, some] = left.T @ tile
     return sums_of_squares, products
 
 

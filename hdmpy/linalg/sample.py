@@ -9,6 +9,7 @@ import numpy as np
 from hdmpy.arrays import BATCH, NOTHING, Array, Index, Sparse, slices, squares, union, without
 from hdmpy.linalg.absorber import Absorber, side_by_side
 from hdmpy.linalg.candidates import Candidates
+from hdmpy.linalg.cross_products import CrossProducts
 from hdmpy.linalg.dense import DenseCandidates
 from hdmpy.linalg.fixed_effects import FixedEffect
 from hdmpy.linalg.projection import Projection
@@ -17,7 +18,7 @@ from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.linalg.slots import Slots
 from hdmpy.linalg.source import Reader, Source
 from hdmpy.linalg.sparse import SparseCandidates
-from hdmpy.linalg.variables import CrossProducts, Extent, Variables
+from hdmpy.linalg.variables import Extent, Variables
 from hdmpy.rows.column import ONES, Column, derive
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import RESIDUE_OF_SPREAD
@@ -201,7 +202,7 @@ class Sample:
     def adopt(self, values: Column, width: int) -> Variables:
         """Any weighted matrix as variables, so that regressions can use it."""
         purged = self.absorbed.purge(values, width)
-        added = self.absorbed.basis.products.add_computed(purged.values, width)
+        added = Variables.computed(self.absorbed.basis.products, purged.values, width)
         blend = (added * (purged.norms > 0) + self.absorbed.basis @ purged.loads).blend
         return Variables(added.products, blend, Extent(purged.sizes, purged.spreads))
 

@@ -42,9 +42,11 @@ class Slots:
 
     def centre(self, intercept: Index, total_weight: float) -> None:
         """Start the base with the intercept, whose Gram matrix needs no pass."""
-        constant, size = self._products.add_constant(total_weight), np.sqrt([total_weight])
+        self._products.add_constant(total_weight)
+        size = np.sqrt([total_weight])
         self._slot[intercept], self._sizes[intercept] = 0, size
-        basis, transform = constant * (1 / size), 1 / size[:, None]
+        transform = 1 / size[:, None]
+        basis = Variables(self._products, transform)
         self._set_base(Projection(basis, None, intercept, transform, size, self.base.slack))
 
     def partial_out(self, ids: Index) -> None:

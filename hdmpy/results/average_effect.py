@@ -14,7 +14,7 @@ from hdmpy.report.aipw import of_average_effect
 from hdmpy.results.effect import EffectResult, Overlap
 from hdmpy.results.equation import Equation
 from hdmpy.results.label_effects import Labeller
-from hdmpy.results.origin import Origin
+from hdmpy.results.refitter import Refitter
 from hdmpy.rows.column import choose, stack
 
 
@@ -40,7 +40,7 @@ def average_effect_result(fit: AverageEffect) -> AverageEffectResult:
             clipped=clipped,
         ),
         _equation=_equation(fit),
-        _origin=Origin.of(
+        _refitter=Refitter.of(
             design, sensitivity=partial(sensitivity, average_treatment_effect, fit.options)
         ),
     )

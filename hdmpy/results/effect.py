@@ -12,7 +12,7 @@ from hdmpy.inference.instruments import Test
 from hdmpy.report.plots import plot_overlap, plot_sensitivity
 from hdmpy.results.base import Result
 from hdmpy.results.estimates import Estimates
-from hdmpy.results.origin import Origin
+from hdmpy.results.refitter import Refitter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -145,7 +145,7 @@ class EffectResult(Result):
     overidentification: Test | None = None
     overlap: Overlap | None = None
     _lassos: dict[str, dict[str, Any]]
-    _origin: Origin
+    _refitter: Refitter
 
     @property
     def regression(self) -> Estimates | None:
@@ -168,7 +168,7 @@ class EffectResult(Result):
 
         `data` is needed only after unpickling.
         """
-        return self._table(self._origin.run("compare", data), "estimator", alpha)
+        return self._table(self._refitter.run("compare", data), "estimator", alpha)
 
     def sensitivity(
         self,
@@ -180,7 +180,7 @@ class EffectResult(Result):
 
         `data` is needed only after unpickling.
         """
-        table = self._table(self._origin.run("sensitivity", data, multiples), "multiple", alpha)
+        table = self._table(self._refitter.run("sensitivity", data, multiples), "multiple", alpha)
         return Sensitivity(table, self.tidy(alpha).drop(columns=["statistic", "p_value"]))
 
     def _table(self, rows: Mapping[Any, Row], name: str, alpha: float) -> pd.DataFrame:

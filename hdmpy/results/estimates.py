@@ -184,7 +184,7 @@ class Estimates:
             statistics = self.tvalues.to_numpy()
             if self._degrees:
                 statistics = student.critical(
-                    self._df.min(), self.pvalues.to_numpy().clip(1e-300) / 2
+                    self._df.min(), self.pvalues.to_numpy().clip(np.finfo(float).tiny) / 2
                 )
             return self._series(romano_wolf(statistics, self._null_draws(draws, seed)))
         self._testable()

@@ -18,7 +18,7 @@ from hdmpy.messages import check_between
 from hdmpy.report.iv import of_iv
 from hdmpy.results.effect import EffectResult
 from hdmpy.results.label_effects import Labeller, refits
-from hdmpy.results.origin import Origin
+from hdmpy.results.refitter import Refitter
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,7 +54,7 @@ class IVResult(EffectResult):
         unpickling, and only if the summary does not show this set.
         """
         self._check_one_endogenous(alpha)
-        test = self._anderson_rubin or self._origin.run("anderson_rubin", data)
+        test = self._anderson_rubin or self._refitter.run("anderson_rubin", data)
         if test is None:
             raise ValueError(
                 "The Anderson-Rubin set needs an instrument that varies given the controls, and "
@@ -104,7 +104,7 @@ def iv_result(fit: IVEffects) -> IVResult:
         _sup_score=diagnostics.sup_score,
         _anderson_rubin=diagnostics.anderson_rubin,
         _equation=labeller.equation(),
-        _origin=Origin.of(
+        _refitter=Refitter.of(
             design,
             anderson_rubin=partial(anderson_rubin_on_all, fit.controls),
             **refits(instrumental_variables, fit.options),

@@ -25,7 +25,7 @@ from hdmpy.results.base import Result
 from hdmpy.results.effect import EffectResult, Safeguard, labelled
 from hdmpy.results.equation import Equation
 from hdmpy.results.estimates import Estimates
-from hdmpy.results.origin import Origin
+from hdmpy.results.refitter import Refitter
 
 Options = TypeVar("Options")
 OwnFit = TypeVar("OwnFit", bound=EffectFit)
@@ -45,7 +45,7 @@ def effect_result(fit: EffectFit, wording: Wording, recipe: Recipe, options: Any
     return EffectResult(
         **labeller.fields(),
         _equation=labeller.equation(),
-        _origin=Origin.of(fit.design, **refits(recipe, options)),
+        _refitter=Refitter.of(fit.design, **refits(recipe, options)),
     )
 
 

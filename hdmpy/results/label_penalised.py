@@ -17,8 +17,8 @@ from hdmpy.report import penalised
 from hdmpy.report.facts import penalty_text
 from hdmpy.results.equation import Equation, rsquared
 from hdmpy.results.lasso import CVResult, LassoResult
-from hdmpy.results.origin import Origin
 from hdmpy.results.path import PathResult
+from hdmpy.results.refitter import Refitter
 from hdmpy.toolbox.at_level import solve_at, with_slopes
 from hdmpy.toolbox.cross_validated import CrossValidated
 from hdmpy.toolbox.paths import PathFit
@@ -73,7 +73,7 @@ def _lasso_result(
         _refitted=fit.refitted,
         _candidates=design.names[: len(design.controls)],
         _loadings=selection.loadings,
-        _origin=Origin.of(design, **jobs),
+        _refitter=Refitter.of(design, **jobs),
     )
 
 
@@ -141,7 +141,7 @@ def path_result(fit: PathFit, title: str, ebic_xi: float | None = None) -> PathR
             "rsquared": rsquared(design, rss),
             **criteria(rss, degrees, nobs, penalised_count, ebic_xi),
         },
-        _origin=Origin.of(design, fit=partial(_on_path, fit.shape)),
+        _refitter=Refitter.of(design, fit=partial(_on_path, fit.shape)),
     )
 
 

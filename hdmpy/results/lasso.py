@@ -10,7 +10,7 @@ from hdmpy.inference.sup_score import SupScoreTest
 from hdmpy.messages import check_choice
 from hdmpy.report.plots import plot_errors
 from hdmpy.results.base import Result
-from hdmpy.results.origin import Origin
+from hdmpy.results.refitter import Refitter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +44,7 @@ class LassoResult(Result):
     _refitted: Array
     _candidates: list[str]
     _loadings: Array
-    _origin: Origin
+    _refitter: Refitter
 
     @property
     def lasso_params(self) -> pd.Series:
@@ -70,7 +70,7 @@ class LassoResult(Result):
         and its p-value comes from multiplier draws (Chernozhukov, Chetverikov and Kato, 2013).
         `data` is needed only after unpickling.
         """
-        return self._origin.run("sup_score", data, alpha, draws, seed)
+        return self._refitter.run("sup_score", data, alpha, draws, seed)
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         if self._cov is not None:
@@ -115,7 +115,7 @@ class CVResult(LassoResult):
     def select(self, rule: Literal["min", "1se"], data: Any = None) -> LassoResult:
         """The fit at `lambda_min` or `lambda_1se`. `data` is needed only after unpickling."""
         check_choice("rule", rule, ("min", "1se"))
-        return self._origin.run("at", data, self.lambda_min if rule == "min" else self.lambda_1se)
+        return self._refitter.run("at", data, self.lambda_min if rule == "min" else self.lambda_1se)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the error, with bars of one standard error, against λ."""

@@ -11,7 +11,7 @@ from hdmpy.learners.criteria import CRITERIA
 from hdmpy.messages import check_choice, warn
 from hdmpy.report.plots import plot_path
 from hdmpy.results.lasso import LassoResult
-from hdmpy.results.origin import Origin
+from hdmpy.results.refitter import Refitter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +33,7 @@ class PathResult:
     _ids: Index
     _slopes: Array
     _columns: dict[str, Array]
-    _origin: Origin
+    _refitter: Refitter
 
     @property
     def lambdas(self) -> Array:
@@ -79,7 +79,7 @@ class PathResult:
             )
         used = self._slopes[best] != 0
         level, reason = self.lambdas[best], f"least {criterion.upper()}"
-        return self._origin.run(
+        return self._refitter.run(
             "fit", data, level, self._ids[used], self._slopes[best, used], post, reason
         )
 

@@ -15,7 +15,7 @@ CHANGED = "The data is no longer what this model was fitted on."
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class Refitter:
     """The model, a reference to the user's data, and jobs to run on them.
 
     The data is not copied, and is left out of pickles.
@@ -27,7 +27,7 @@ class Origin:
     jobs: Mapping[str, Callable[..., Any]]
 
     @classmethod
-    def of(cls, design: Design, **jobs: Callable[..., Any]) -> "Origin":
+    def of(cls, design: Design, **jobs: Callable[..., Any]) -> "Refitter":
         data = design.factors.table.data
         data = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
         return cls(
