@@ -1,18 +1,21 @@
 """Regressions on cross-products keep the precision of regressions on the rows."""
 
+import sys
 import tracemalloc
 from fractions import Fraction
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import hdmpy
 from hdmpy.data.build import build
 from hdmpy.data.model import Model
 from hdmpy.learners import problem
+from hdmpy.linalg.tiles import Tiles, assembled
 from hdmpy.rows.local import LocalRows
-from tests.helpers import CALLS, X, simulate, use_three_blocks
+from hdmpy.tolerances import FRAGILE
+from tests.helpers import CALLS, X, assert_same, simulate, use_three_blocks
 
 
 @pytest.fixture(params=["one block", "three blocks"])
@@ -45,6 +48,38 @@ def test_nearly_collinear_columns(gap):
 
 
 @pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("gap", [1e-2, 3e-3, 1.5e-3, 1e-4, 1e-6])
+def test_the_basis_is_orthonormal_on_the_rows(gap):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 1)) + gap * rng.normal(size=(60, 12))
+    design = build(Model("y ~ X"), {"y": rng.normal(size=60), "X": x}, None)
+    basis = design.sample.rows.collect(design.sample.controlling(design.controls).basis.values)
+    assert_allclose(basis.T @ basis, np.eye(13), atol=4 * np.finfo(float).eps / FRAGILE)
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-7])
+def test_tiny_residuals_have_exact_cross_products(gap):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 4))
+    y = x.sum(axis=1) + gap * rng.normal(size=60)
+    design = build(Model("y ~ X"), {"y": y, "X": x}, None)
+    sample = design.sample
+    residual = sample.controlling(design.controls).residual(sample.variables(design.outcome))
+    expected = exact_residuals(y, [np.ones(60), *x.T])
+    assert_allclose(residual.cross(residual), expected @ expected, 1e-14 / gap)
+
+
+@pytest.mark.usefixtures("blocks")
+def test_what_is_left_of_a_far_column_has_no_group_means():
+    data = simulate()
+    sample = build(Model("y ~ x0 | id"), data, None).sample
+    far = sample.rows.attach(1e9 + data[["x1"]].to_numpy())
+    left = sample.rows.collect(sample.absorbed.purge(far, 1).values)[:, 0]
+    assert_allclose(np.bincount(data.id, left), 0, atol=1e-12)
+
+
+@pytest.mark.usefixtures("blocks")
 def test_cubes_of_calendar_years():
     data = simulate().assign(year=lambda frame: 1990.0 + frame.id)
     powers = "year + I(year**2) + I(year**3)"
@@ -61,6 +96,34 @@ def test_a_nearly_perfect_fit_keeps_its_residuals():
     fit = CALLS["pdslasso"](data, "1", keep="x0", cov_type="nonrobust")
     expected = CALLS["pdslasso"](data.assign(y=data.z5), "1", keep="x0", cov_type="nonrobust")
     assert_allclose(fit.bse, 1e-6 * expected.bse, 1e-8)
+
+
+@pytest.mark.usefixtures("blocks")
+def test_a_nearly_perfect_lasso_finds_its_noise():
+    data = simulate()
+    expected = CALLS["rlasso"](data.assign(y=data.x0 + 1e-2 * data.z5))
+    fit = CALLS["rlasso"](data.assign(y=data.x0 + 1e-6 * data.z5))
+    assert fit.selected == expected.selected == ["x0"]
+    assert_allclose(fit.sigma, 1e-4 * expected.sigma, 1e-8)
+
+
+@pytest.mark.usefixtures("blocks")
+@pytest.mark.parametrize("name", ["pdslasso", "ivlasso", "cvlasso"])
+def test_tile_sizes_change_nothing(name, monkeypatch):
+    data, options = simulate(), {"end": " | id + t", "cluster": "id", "weights": "w"}
+    expected = CALLS[name](data, **options)
+    for module in [own for path, own in sys.modules.items() if path.startswith("hdmpy.")]:
+        for size in {"CACHE", "TILE", "LONG"} & set(vars(module)):
+            monkeypatch.setattr(module, size, 16)
+    assert_same(CALLS[name](data, **options), expected, 1e-9)
+
+
+def test_matrices_are_assembled_side_by_side():
+    left, right = np.random.default_rng(0).normal(size=(2, 9000, 20))
+    tiles = [Tiles(lambda places, own=own: own[:, places], len(own)) for own in (left, right)]
+    places = np.arange(1, 20, 2)
+    expected = np.column_stack([left[:, places], right[:, places - 1]])
+    assert_array_equal(assembled(tiles[0], places, tiles[1], places - 1), expected)
 
 
 def test_regressions_on_known_cross_products_take_no_pass(monkeypatch):
