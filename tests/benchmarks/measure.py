@@ -67,7 +67,8 @@ def pypi_hdmpy(x, y, d):
         return np.nan, np.nan
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "data.npz"), x=x, y=y, d=d)
-        output = subprocess.check_output([python, HERE / "other_hdmpy.py"], cwd=folder)
+        # Isolated, so that PYTHONPATH cannot put our hdmpy in its place.
+        output = subprocess.check_output([python, "-I", HERE / "other_hdmpy.py"], cwd=folder)
     return json.loads(output.splitlines()[-1])
 
 
