@@ -189,4 +189,6 @@ class CrossProducts:
 
 def _columns(parts: list[tuple[Supplier, Index]]) -> Column:
     arguments = [item for supplier, places in parts for item in (supplier.tiles, places)]
-    return derive(assembled, *arguments, width=sum(len(places) for _, places in parts))
+    columns = derive(assembled, *arguments, width=sum(len(places) for _, places in parts))
+    columns.is_copy = True
+    return columns

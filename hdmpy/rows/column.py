@@ -25,9 +25,10 @@ class Column:
     ----------
     width : the most numbers that any step holds for one row. Wide columns want short blocks.
     levels : the most groups that any step refers to. Many groups want long blocks.
+    is_copy : whether it only gathers other columns, so that it is cheap to make again.
     """
 
-    __slots__ = ("__weakref__", "arguments", "kernel", "levels", "width")
+    __slots__ = ("__weakref__", "arguments", "is_copy", "kernel", "levels", "width")
     width: int
     levels: int
     __array_ufunc__ = None  # Makes `array * column` call our own operator.
@@ -38,6 +39,7 @@ class Column:
                 width, levels = max(width, argument.width), max(levels, argument.levels)
         self.kernel, self.arguments = kernel, arguments
         self.width, self.levels = width, levels
+        self.is_copy = False
 
     def __add__(self, other: Any) -> "Column":
         return derive(operator.add, self, other)

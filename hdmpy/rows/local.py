@@ -4,11 +4,11 @@ import operator
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, ref
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index
+from hdmpy.arrays import TILE, Array, Index
 from hdmpy.rows.column import BLOCK, Column, Kernel, Where, derive
 from hdmpy.rows.sums import add
 
@@ -40,6 +40,7 @@ class Block:
     def __init__(self, where: Where) -> None:
         self._values: WeakKeyDictionary[Column, Any] = WeakKeyDictionary()
         self._values[BLOCK] = where
+        self._large_copy: ref[Column] | None = None
 
     def run(self, kernel: Kernel, arguments: tuple[Any, ...]) -> Any:
         return kernel(*[self.read(item) if type(item) is Column else item for item in arguments])
@@ -48,7 +49,16 @@ class Block:
         values = self._values.get(column)
         if values is None:
             values = self._values[column] = self.run(column.kernel, column.arguments)
+            if column.is_copy and values.size > TILE:
+                self._keep_only(column)
         return values
+
+    def _keep_only(self, copy: Column) -> None:
+        """Every regression on all the candidates gathers them anew. Only the last copy stays."""
+        earlier = self._large_copy() if self._large_copy else None
+        if earlier is not None:
+            del self._values[earlier]
+        self._large_copy = ref(copy)
 
 
 class LocalRows:

@@ -158,6 +158,18 @@ def test_tall_data_is_neither_copied_nor_changed(function, formula, options):
     assert fit.nobs == len(z) and peak < x.nbytes / 2
 
 
+def test_regressions_on_all_candidates_share_one_copy():
+    rng = np.random.default_rng(0)
+    x, z = rng.normal(size=(100, 10_000)).T, rng.normal(size=10_000)
+    d = x[:, 0] + z + rng.normal(size=len(z))
+    data = {"y": d + x[:, 0] + rng.normal(size=len(z)), "d": d, "z": z, "X": x}
+    tracemalloc.start()
+    hdmpy.ivlasso("y ~ X + [d ~ z]", data, method="ujive")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 5.5 * x.nbytes
+
+
 @pytest.mark.parametrize("end", ["", " | id + t"])
 @pytest.mark.parametrize("options", [{}, {"cluster": "id", "weights": "w"}])
 def test_far_origins_in_blocks(end, options, monkeypatch):
