@@ -84,9 +84,7 @@ def sandwich(parts: Ingredients, covariance: Covariance) -> Sandwich:
         return _clustered(parts, covariance)
     residual = covariance.rescaled(parts.residual, parts.rss, parts.hat)
     found = _assembled(parts, [residual], covariance, Precision(covariance.kind))
-    if covariance.period_degrees:
-        return _for_few_periods(found, parts.tested, covariance)
-    return found
+    return for_few_periods(found, parts.tested, covariance)
 
 
 def _assembled(
@@ -111,7 +109,10 @@ def _assembled(
     return Sandwich((cov + cov.T) / 2, influence, precision)
 
 
-def _for_few_periods(found: Sandwich, tested: Index, covariance: Covariance) -> Sandwich:
+def for_few_periods(found: Sandwich, tested: Index, covariance: Covariance) -> Sandwich:
+    """Allow for the persistence of each tested coefficient's scores, if the periods are few."""
+    if not covariance.period_degrees:
+        return found
     score_variance, scores = covariance.score_variance, found.influence.scores
     scale, each = np.ones(len(found.cov)), []
     for k, place in enumerate(tested):

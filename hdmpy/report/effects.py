@@ -36,6 +36,7 @@ class Wording:
     reason : why the safeguard changed the estimate, or did not.
     first_notes : those that come before all others.
     warnings : the notes that are also worth a warning.
+    gamma : the estimator's own default for the penalty's γ, if it has one.
     """
 
     title: str
@@ -44,6 +45,7 @@ class Wording:
     first_notes: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    gamma: str = ""
 
 
 def safeguarded(title: str) -> str:
@@ -64,7 +66,9 @@ def of_linear(fit: LinearEffects) -> Wording:
 def of_glm(fit: GLMEffects) -> Wording:
     title = "Post-double-selection logit"
     return Wording(
-        title=safeguarded(title) if fit.replacement else title, reason=verdicts.reason(fit)
+        title=safeguarded(title) if fit.replacement else title,
+        reason=verdicts.reason(fit),
+        gamma="0.1 p/max(n, p ln n)",
     )
 
 

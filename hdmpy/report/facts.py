@@ -29,27 +29,31 @@ def names(design: Design, ids: Index) -> str:
     return listing(labels, max(fitting, 1)) or "none"
 
 
-def penalty_text(options: LassoOptions, design: Design) -> str:
+def penalty_text(options: LassoOptions, design: Design, default_gamma: str = "") -> str:
     if options.penalty == "cv":
         return f"{FOLDS}-fold cross-validation"
     if isinstance(options.penalty, str):
         return f"least {options.penalty.upper()}"
     if isinstance(options.penalty, Mapping):
+        penalties = {step: options.plug_in(design, step).penalty for step in options.penalty}
         steps = [
-            f"{step}: {_plug_in_text(options.plug_in(design, step).penalty, design, sqrt=False)}"
-            for step in options.penalty
+            f"{step}: {_plug_in_text(penalty, design, default_gamma, sqrt=False)}"
+            for step, penalty in penalties.items()
         ]
         return "; ".join(steps) or "plug-in"
-    return _plug_in_text(options.plug_in(design).penalty, design, options.sqrt)
+    return _plug_in_text(options.plug_in(design).penalty, design, default_gamma, options.sqrt)
 
 
-def _plug_in_text(penalty: Penalty, design: Design, sqrt: bool) -> str:
+def _plug_in_text(penalty: Penalty, design: Design, default_gamma: str, sqrt: bool) -> str:
     score_variance = design.sample.score_variance
     parts = ["plug-in square-root Lasso" if sqrt else "plug-in"]
     if penalty.lambda0 is not None:
         parts.append(f"lambda0 = {penalty.lambda0:.5g}")
     else:
-        parts += [f"c = {penalty.c:g}", f"gamma = {penalty.risk(score_variance.units):.3g}"]
+        gamma = f"{penalty.risk(score_variance.units):.3g}"
+        if penalty.gamma is None and default_gamma:
+            gamma = default_gamma
+        parts += [f"c = {penalty.c:g}", f"gamma = {gamma}"]
         if penalty.quantile != "normal":
             parts.append(f"{penalty.quantile} quantile")
     loadings = {"cluster": "clustered", "hac": "HAC"}.get(score_variance.kind, penalty.loadings)

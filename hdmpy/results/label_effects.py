@@ -152,7 +152,7 @@ class Labeller:
         )
 
     def _describe(self, design: Design, covariance: Covariance) -> Lines:
-        penalty = facts.penalty_text(self._lassos, design)
+        penalty = facts.penalty_text(self._lassos, design, self._wording.gamma)
         return facts.describe_design(design, penalty, covariance.singletons)
 
     def _account(self, estimate: Estimate, title: str, selected: int) -> Account:

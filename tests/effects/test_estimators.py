@@ -304,3 +304,12 @@ def test_the_lottery_s_effects_are_what_it_says():
         assert abs(fit.params[name] - data.attrs["effects"][name]) < 3 * fit.bse[name]
         naive = np.polyfit(data[name], data.earnings, 1)[0]
         assert abs(naive - data.attrs["effects"][name]) > 10 * fit.bse[name]
+
+
+def test_a_logit_effect_reports_the_gamma_that_it_used():
+    data = simulate()
+    fit = CALLS["logit"](data)
+    assert "gamma = 0.1 p/max(n, p ln n)" in " ".join(str(fit).split())
+    given = CALLS["logit"](data, penalty=hdmpy.Penalty(gamma=0.1 * 20 / 300))
+    assert "gamma = 0.00667" in " ".join(str(given).split())
+    assert_allclose(given.lassos.loc["d"].astype(float), fit.lassos.loc["d"].astype(float))

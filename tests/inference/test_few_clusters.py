@@ -208,6 +208,17 @@ def test_driscoll_kraay_with_few_periods():
     assert fit(designs.common_shocks(rng(0), 500, 0.5), bandwidth=3).df_t.item() == 14_998
 
 
+@pytest.mark.parametrize(("method", "rtol"), [("liml", 1e-9), ("ujive", 0.02)])
+def test_every_iv_estimator_allows_for_persistent_periods(method, rtol):
+    """With one very strong instrument they are all two-stage least squares."""
+    data = designs.common_shocks(rng(0), 15, 0.8)
+    data["z"] = data["d"] + 0.05 * rng(1).standard_normal(len(data["d"]))
+    fit = partial(hdmpy.ivlasso, "y ~ [d ~ z]", data, cov_type="DK", time="year")
+    expected, found = fit(), fit(method=method)
+    assert_allclose(found.bse, expected.bse, rtol)
+    assert_allclose(found.df_t, expected.df_t, rtol)
+
+
 def test_liml_and_fuller_cover_with_many_instruments():
     for method in ("liml", "fuller"):
         fit = partial(hdmpy.ivlasso, "y ~ [d ~ Z]", method=method, cov_type="nonrobust")

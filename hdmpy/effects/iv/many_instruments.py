@@ -10,6 +10,7 @@ from hdmpy.effects.iv.stages import IVEstimate, Stages
 from hdmpy.inference.influence import Influence
 from hdmpy.inference.jackknife import Jackknife, published_ujive
 from hdmpy.inference.k_class import bekker, k_class, random_effects_variance
+from hdmpy.inference.sandwich import Sandwich, for_few_periods
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.linalg.variables import Variables
@@ -29,10 +30,12 @@ def ujive(stages: Stages) -> IVEstimate:
 
     (regression,) = estimate.regressions
     bread = _bread(stages, instruments, controls)[: jackknife.count]
-    inflation = np.sqrt(jackknife.controls.df_resid / stages.whole.df_resid)
+    shrinkage = stages.whole.df_resid / jackknife.controls.df_resid
+    inflation = np.sqrt(covariance.period_factor / shrinkage)
     first_stage_scores, _ = jackknife.first_stage_scores(regression.residual)
     influence = replace(estimate.influence, extra=first_stage_scores @ (inflation * bread))
-    return _with_covariance(estimate, influence, influence.covariance(sample.score_variance))
+    cov = influence.covariance(sample.score_variance)
+    return _with_covariance(stages, estimate, influence, cov)
 
 
 def manyiv_ujive(stages: Stages) -> Estimate:
@@ -68,7 +71,7 @@ def liml(stages: Stages, fuller: float) -> IVEstimate:
     else:
         rows = included.rows
         cov = rows.sum(squares, influence.residuals) / rows.count * bread
-    return _with_covariance(estimate, influence, cov)
+    return _with_covariance(stages, estimate, influence, cov)
 
 
 def _classical(stages: Stages, coef: Array, is_liml: bool) -> Array:
@@ -88,11 +91,21 @@ def _bread(stages: Stages, instruments: Variables, controls: Projection) -> Arra
     return np.linalg.inv(controls.residual(stages.regressors).cross(purged))
 
 
-def _with_covariance(estimate: IVEstimate, influence: Influence, cov: Array) -> IVEstimate:
+def _with_covariance(
+    stages: Stages, estimate: IVEstimate, influence: Influence, cov: Array
+) -> IVEstimate:
     (regression,) = estimate.regressions
     if regression.precision.lone is not None and regression.precision.lone.any():
         return estimate  # Scores cannot show a lone cluster's error.
-    cov, whole = (cov + cov.T) / 2, regression.cov.copy()
-    whole[regression.targets, regression.targets] = cov
-    regression = replace(regression, cov=whole, influence=influence)
-    return replace(estimate, cov=cov, influence=influence, regressions=(regression,))
+    found = Sandwich((cov + cov.T) / 2, influence, regression.precision)
+    found = for_few_periods(found, np.arange(len(cov)), stages.covariance)
+    whole = regression.cov.copy()
+    whole[regression.targets, regression.targets] = found.cov
+    regression = replace(regression, cov=whole, influence=influence, precision=found.precision)
+    return replace(
+        estimate,
+        cov=found.cov,
+        influence=influence,
+        precision=found.precision,
+        regressions=(regression,),
+    )
