@@ -21,10 +21,13 @@ ROWS_PER_LEVEL = 16  # In a block whose rows refer to many levels.
 TEMPORARIES = 8  # Vectors that a pass holds beside its widest matrix.
 SMALL = 2**20  # Up to this many numbers, one working copy is quicker than reading blocks.
 TALL = 12  # Rows for each column, below which the Gram matrix and its factors outweigh a copy.
+LARGE = 2**23  # Past this many numbers copies are dear, and two rows for each column are enough.
 
 
 def is_one_block(count: int, width: int) -> bool:
     """Whether data of this shape is held as one block, whose columns stay between passes."""
+    if count * width > LARGE:
+        return count < 2 * width
     return count * width <= SMALL or count < TALL * width
 
 

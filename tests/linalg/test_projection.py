@@ -158,6 +158,16 @@ def test_tall_data_is_neither_copied_nor_changed(function, formula, options):
     assert fit.nobs == len(z) and peak < x.nbytes / 2
 
 
+def test_large_data_need_not_be_very_tall_to_be_read_in_blocks():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 9000)).T
+    tracemalloc.start()
+    fit = hdmpy.rlasso("y ~ X", {"y": x[:, 0] + rng.normal(size=len(x)), "X": x})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert len(fit.selected) == 1 and peak < x.nbytes / 2
+
+
 def test_regressions_on_all_candidates_share_one_copy():
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(100, 10_000)).T, rng.normal(size=10_000)
