@@ -15,6 +15,7 @@ DUMMIES = {
     "id[t]": "C(id) + C(id):t",
     "id[[t]]": "C(id):t",
     "id[t, x1] + t": "C(id) + C(id):t + C(id):x1 + C(t)",
+    "id[t] + id[[x1]]": "C(id) + C(id):t + C(id):x1",
     "g^k[t] + id": "C(g):C(k) + C(g):C(k):t + C(id)",
     "id + id[[I(t**2)]] + g[[x2]]": "C(id) + C(id):I(t**2) + C(g):x2",
 }
