@@ -143,3 +143,18 @@ def small_arm(rng, treated, beta, delta, n=2000):
     d = np.zeros(n)
     d[(x @ delta + rng.logistic(size=n)).argsort()[-treated:]] = 1
     return {"y": EFFECT * d + x @ beta + rng.standard_normal(n) * (1 + 0.5 * d), "d": d, "X": x}
+
+
+def shared_shocks(rng, groups, rho=0.0, spread=0.0, size=30, instruments=20):
+    """IV in which the instruments and both errors each share a shock within a group.
+
+    The groups are clusters, of lognormal sizes with `spread`, or else periods whose shocks follow
+    an AR(1). The first three instruments are strong, and the others are noise.
+    """
+    sizes = np.ceil(size * rng.lognormal(0, spread, groups)).astype(int)
+    group = np.repeat(np.arange(groups), sizes)
+    shocks = normal(rng, instruments + 2, groups, rho).T[group]
+    values = (shocks + 2 * rng.standard_normal(shocks.shape)) / np.sqrt(5)
+    z, e, other = values[:, 2:], values[:, 0], values[:, 1]
+    d = z @ equal(3, 0.6, instruments) + 0.6 * e + 0.8 * other
+    return {"y": EFFECT * d + e, "d": d, "Z": z, "group": group}

@@ -68,7 +68,23 @@ def liml(pool, draws):
         )
 
 
-TABLES = {table.__name__: table for table in (placebos, periods, arms, liml)}
+def instruments(pool, draws):
+    methods = ("double_selection", "partialling_out", "ujive", "liml")
+    print_header("20 instruments", "Default", "Partialling out", "UJIVE", "LIML")
+    clustered, serial = {"cluster": "group"}, {"cov_type": "DK", "time": "group"}
+    for name, design, errors in (
+        ("10 clusters", {"groups": 10}, clustered),
+        ("20 unequal clusters", {"groups": 20, "spread": 1}, clustered),
+        ("10 periods, ρ = 0", {"groups": 10}, serial),
+        ("10 periods, ρ = 0.8", {"groups": 10, "rho": 0.8}, serial),
+        ("20 periods, ρ = 0.8", {"groups": 20, "rho": 0.8}, serial),
+    ):
+        generate = partial(sim.shared_shocks, **design)
+        fits = [partial(hdmpy.ivlasso, "y ~ [d ~ Z]", method=own, **errors) for own in methods]
+        print_row(name, *(simulate(pool, generate, fit, name, draws).default for fit in fits))
+
+
+TABLES = {table.__name__: table for table in (placebos, periods, arms, liml, instruments)}
 
 if __name__ == "__main__":
     with Pool() as workers:

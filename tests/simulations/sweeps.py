@@ -1,6 +1,6 @@
 """The worst coverage over sweeps of coefficient sizes, as in docs/safeguards.md.
 
-Run: python -m tests.simulations.sweeps [draws] [screening draws] [design ...]
+Run: python -m tests.simulations.sweeps [draws] [design ...]
 """
 
 import sys
@@ -66,27 +66,28 @@ def sweep(count):
     return points | {f"sparse {size}": equal(5, size / ROWS**0.5, count) for size in SPARSE}
 
 
-def main(draws=2000, screening=250, *wanted):
-    """Every point gets the screening draws. The two worst, and the sparse truth, get new ones."""
+def report(pool, name, share, draws):
+    """Print the least coverage over one sweep, and what the sparse truth gives."""
+    generate, fit = DESIGNS[name]
+    count, label = int(share * ROWS), f"{name} {share}"
+
+    def run(coef, seed):
+        return simulate(pool, partial(generate, coef=coef), fit, seed, draws)
+
+    outcomes = {at: run(coef, f"{label} {at}") for at, coef in sweep(count).items()}
+    worst = min(outcomes, key=lambda at: outcomes[at].default)
+    published = min(outcome.published for outcome in outcomes.values())
+    strong = run(equal(5, STRONG / ROWS**0.5, count), label)
+    default = outcomes[worst].default
+    print_row(name, str(share), published, default, worst, strong.default, strong.mean_width)
+
+
+def main(draws=2000, *wanted):
     print_header("Design", "p/n", "Published", "Default", "Worst at", "Sparse truth", "Width")
     with Pool() as pool:
         for name in wanted or DESIGNS:
-            generate, fit = DESIGNS[name]
             for share in SHARES:
-                points, label = sweep(int(share * ROWS)), f"{name} {share}"
-
-                def run(coef, seed, count, generate=generate, fit=fit):
-                    return simulate(pool, partial(generate, coef=coef), fit, seed, int(count))
-
-                first = {at: run(coef, f"{label} {at}", screening) for at, coef in points.items()}
-                worst = sorted(first, key=lambda at: first[at].default)[:2]
-                final = {at: run(points[at], f"{label} {at} again", draws).default for at in worst}
-                at = min(final, key=final.get)
-                strong = run(equal(5, STRONG / ROWS**0.5, int(share * ROWS)), label, draws)
-                published = min(outcome.published for outcome in first.values())
-                print_row(
-                    name, str(share), published, final[at], at, strong.default, strong.mean_width
-                )
+                report(pool, name, share, int(draws))
 
 
 if __name__ == "__main__":
