@@ -14,7 +14,7 @@ from hdmpy.rows.interface import Rows
 from hdmpy.solvers.gram import Gram, WideGram
 
 WIDE = 8  # Columns for each row, from which the Gram matrix is too large to cache.
-NARROW = 128  # Up to this many columns, the whole Gram matrix costs less than two more passes.
+NARROW = 256  # Up to this many columns, the whole Gram matrix costs less than two more passes.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

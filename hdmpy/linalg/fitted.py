@@ -84,27 +84,28 @@ def less_fits(raw: Tiles, basis: Array, matrix: Sparse, rounds: list[Fitted]) ->
     """A block's columns, each less the fits that were found for it."""
     is_constant = basis.shape[1] == 1 and basis.min() == basis.max()  # An intercept, no weights.
 
-    def less_fit(tile: Array, fitted: Fitted, chosen: Index | slice) -> Array:
-        out, loads = scratch(tile), fitted.loads[:, chosen]
+    def less_fit(tile: Array, fitted: Fitted, chosen: Index | slice, out: Array) -> Array:
+        loads = fitted.loads[:, chosen]
         if is_constant and matrix is None:
             return np.subtract(tile, basis[0, 0] * loads, out=out)
         if matrix is None:
             return np.subtract(tile, times(basis, loads), out=out)
-        fit = sparse_times(matrix, fitted.absorbed[:, chosen], np.empty_like(out))
+        fit = sparse_times(matrix, fitted.absorbed[:, chosen], np.empty(tile.shape, order="F"))
         if basis.shape[1]:
             fit += times(basis, loads)
         return np.subtract(tile, fit, out=out)
 
-    def read(places: Index) -> Array:
+    def write(places: Index, out: Array | None = None) -> Array:
         tile = raw.read(places)
+        out = scratch(tile) if out is None else out
         for fitted in rounds:
             if fitted.places is None:
-                tile = less_fit(tile, fitted, as_slice(places))
+                tile = less_fit(tile, fitted, as_slice(places), out)
             elif len(among := np.flatnonzero(np.isin(places, fitted.places))):
-                chosen = fitted.places.searchsorted(places[among])
-                changed = less_fit(tile[:, among], fitted, chosen)
-                tile = tile if tile.flags.owndata else tile.copy(order="F")
-                tile[:, among] = changed
+                chosen, own = fitted.places.searchsorted(places[among]), tile[:, among]
+                if tile is not out:
+                    out[:], tile = tile, out
+                tile[:, among] = less_fit(own, fitted, chosen, own)
         return tile
 
-    return Tiles(read, raw.nobs)
+    return Tiles(write, raw.nobs, write)

@@ -11,7 +11,7 @@ from hdmpy.linalg.absorber import Absorber
 from hdmpy.rows.column import Column, Factored, derive
 from hdmpy.rows.interface import Rows
 
-PANEL = 96  # Columns of a triangular matrix that are multiplied at a time, to skip its zeros.
+PANEL = 64  # Columns of a triangular matrix that are multiplied at a time, to skip its zeros.
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmpy.arrays import CACHE, Array, Index, columns_at, slices
+from hdmpy.arrays import CACHE, TILE, Array, Index, columns_at, slices
 from hdmpy.rows.column import Column, derive
 
 NARROWEST = 8  # Columns in a tile. Data that is stored row by row has that many in a cache line.
@@ -19,10 +19,12 @@ class Tiles:
     Attributes
     ----------
     read : gives some of the columns. They may be overwritten only if they own their memory.
+    write : if given, does the same, but in a given array if it has anything to compute.
     """
 
     read: Callable[[Index], Array]
     nobs: int
+    write: Callable[[Index, Array], Array] | None = None
 
     def each(self, places: Index, budget: int = CACHE) -> Iterator[tuple[slice, Array]]:
         """A few of these columns at a time, and where they stand among them."""
@@ -39,8 +41,11 @@ def assembled(*tiles_and_places: Any) -> Array:
         return read[0] if len(read) == 1 else np.concatenate([own.T for own in read]).T
     out, first = np.empty((nobs, width), order="F"), 0
     for tiles, places in parts:
-        for some, tile in tiles.each(places):
-            out[:, first + some.start : first + some.stop] = tile
+        for some in slices(len(places), nobs, TILE, least=NARROWEST):
+            target = out[:, first + some.start : first + some.stop]
+            tile = tiles.write(places[some], target) if tiles.write else tiles.read(places[some])
+            if tile is not target:
+                target[:] = tile
         first += len(places)
     return out
 
