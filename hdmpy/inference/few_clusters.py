@@ -39,24 +39,25 @@ def bias_reduced(
     """CR2's residuals, and Bell and McCaffrey's (2002) degrees of freedom for `count` estimates."""
     sqrt_weights, groups = blocks.sqrt_weights, blocks.groups
     weights = weights * sqrt_weights[:, None]
-    adjusted, hidden = blocks.power(stack(residual / sqrt_weights, weights), 1 + count, -0.5)
+    adjusted = blocks.power(stack(residual / sqrt_weights, weights), 1 + count, -0.5)
+    residual = adjusted.values[:, 0] * sqrt_weights
     if not count:
-        return adjusted[:, 0] * sqrt_weights, Degrees(np.empty(0))
+        return residual, Degrees(np.empty(0))
 
-    visible = weights - hidden[:, 1:]
+    visible = weights - adjusted.hidden[:, 1:]
     products = [groups.sums(visible * visible[:, [k]]) for k in range(count)]
     own = np.stack(blocks.rows.sum(together, *products), axis=1)
     variances = np.einsum("gss->gs", own)
     importance = (variances * reciprocal(variances.sum(axis=0))).max(axis=1)
     leading = np.sort((-importance).argsort(kind="stable")[:LEADING])
-    covariances = ScoreCovariances(own, blocks.loads(adjusted[:, 1:], leading), blocks.core)
+    covariances = ScoreCovariances(own, adjusted.loads(leading)[:, :, 1:], blocks.core)
     each = np.array([covariances.degrees(row[None]) for row in np.eye(count)])
-    return adjusted[:, 0] * sqrt_weights, Degrees(each, covariances)
+    return residual, Degrees(each, covariances)
 
 
 def jackknifed(blocks: HatBlocks, residual: Column) -> Column:
     """CR3's residuals: those of fits that leave each cluster out, times √((G − 1)/G)."""
-    left_out, _ = blocks.power(residual[:, None], 1, -1)
+    left_out = blocks.power(residual[:, None], 1, -1).values
     return left_out[:, 0] * np.sqrt(1 - 1 / blocks.groups.count)
 
 
@@ -73,7 +74,7 @@ def hidden_weights(
         blocks = HatBlocks(hat, groups)
         is_lone = shares > DOMINANT
         if blocks.is_feasible:
-            _, hidden = blocks.power(weights, shares.shape[1], 1)
+            hidden = blocks.power(weights, shares.shape[1], 1).hidden
             sums = groups.sums(hidden * hidden), groups.sums(weights * weights)
             of_hidden, of_all = hat.rows.sum(together, *sums)
             is_lone = of_hidden > HIDDEN * of_all.sum(axis=0)

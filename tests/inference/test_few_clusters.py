@@ -13,9 +13,9 @@ from pytest import approx
 from scipy import stats
 
 import hdmpy
-from hdmpy.inference import hat_blocks
+from hdmpy.inference import cluster_batches, hat_blocks
 from hdmpy.linalg import absorber
-from tests.helpers import CALLS, simulate
+from tests.helpers import CALLS, simulate, use_three_blocks
 from tests.simulations import designs
 from tests.simulations.designs import EFFECT
 
@@ -59,9 +59,14 @@ def cr2(x, residual, weights, groups):
         (" | id[x1] + t", "C(id) + C(id):x1 + C(t)"),
     ],
 )
-@pytest.mark.parametrize("batch", [2**22, 100])
-def test_cr2_and_cr3_by_definition(data, effects, dummies, weights, batch, monkeypatch):
-    monkeypatch.setattr(hat_blocks, "BATCH", batch)
+@pytest.mark.parametrize("route", ["whole clusters", "small batches", "sums over blocks"])
+def test_cr2_and_cr3_by_definition(data, effects, dummies, weights, route, monkeypatch):
+    if route == "small batches":
+        monkeypatch.setattr(hat_blocks, "BATCH", 100)
+        monkeypatch.setattr(cluster_batches, "BATCH", 100)
+    if route == "sums over blocks":
+        monkeypatch.setattr(hat_blocks, "LONG", 0)
+        use_three_blocks(monkeypatch)
     fit = partial(CALLS["pdslasso"], data, "1", effects, keep="x0", cluster="c", weights=weights)
     x = np.c_[data.d, data.x0, model_matrix(dummies, data)]
     w = np.asarray(model_matrix(f"0 + {weights}", data))[:, 0] if weights else np.ones(len(x))
