@@ -5,6 +5,7 @@ from pathlib import Path
 
 MOST_COLUMNS = 1_000_000
 MEMORY_SHARE = 1 / 3  # A fit with its safeguard can need two and a half times the matrix.
+REGRESSION_COPIES = 14  # Of their Gram matrix, that a regression on many columns holds at once.
 ALWAYS_FITS = 2**26  # Bytes. For less, asking the system costs more than it can save.
 GROUPS, GROUP_FOLDER = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -27,6 +28,17 @@ def check_memory(columns: int, rows: int) -> None:
     if size > ALWAYS_FITS and size > (limit := MEMORY_SHARE * usable_memory()):
         share = f"{MEMORY_SHARE:.0%} of the memory that this process may use"
         raise _too_large(rows, columns, f"{limit / 1e9:.1f} GB, or {share}")
+
+
+def check_regression(columns: int, copies: int = REGRESSION_COPIES) -> None:
+    """A regression's square matrices must fit in the memory that the data may not take."""
+    size = 8 * copies * columns**2
+    if size > ALWAYS_FITS and size > (limit := (1 - MEMORY_SHARE) * usable_memory()):
+        raise ValueError(
+            f"A regression on {columns:,} columns needs about {size / 1e9:,.1f} GB, and this "
+            f"process can spare {limit / 1e9:,.1f} GB. Offer fewer candidates. If it is the "
+            "safeguard's regression on all of them, safeguard=False leaves it out."
+        )
 
 
 def usable_memory() -> int:

@@ -23,6 +23,7 @@ from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.linear import LassoLearner
 from hdmpy.learners.options import LassoOptions
 from hdmpy.learners.problem import LassoProblem, Selection
+from hdmpy.limits import check_regression
 from hdmpy.linalg.projection import Projection
 from hdmpy.messages import check_choice, check_flags
 
@@ -72,6 +73,8 @@ def partially_linear(design: Design, options: LinearOptions) -> LinearEffects:
 def lasso_problem(design: Design, count: int, options: LinearOptions) -> LassoProblem:
     """The first `count` columns as candidates, with the whole Gram matrix if it will be needed."""
     needs_floor = options.safeguard and may_fit(count, design.sample.unpenalised.df_resid)
+    if needs_floor:  # Now, and not after the Lassos.
+        check_regression(design.sample.count_dense(np.arange(count)))
     return LassoProblem.of(design.sample, count, whole_gram=needs_floor or options.lassos.is_tuned)
 
 

@@ -36,9 +36,8 @@ def persistence(score_variance: ScoreVariance, scores: Column) -> float:
     """
     assert score_variance.lags
     sums = score_variance.lags.cells.sum(score_variance.rows, scores)
-    if not (
-        score_variance.parts[-1].kernel.nnz and sums.any()
-    ):  # Without lags, the user assumes none.
+    has_lags = score_variance.parts[-1].kernel.nnz  # Without any, the user assumes no persistence.
+    if not (has_lags and sums.any()):
         return 0.0
     found = sums[1:] @ sums[:-1] / (sums @ sums)
     allowance = (1 + 3 * found) / len(sums) + np.sqrt((1 - found**2) / len(sums))

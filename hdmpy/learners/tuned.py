@@ -47,9 +47,8 @@ class Tuned:
             (errors,) = fold_errors(problem, response, whole, [(objective, levels)], folds)
             best = ErrorCurve.of(errors).best
         else:
-            scores = criteria(rss, sizes + sample.nobs - whole.df_resid, sample.nobs, count)[
-                self.by
-            ]
+            parameters = sizes + sample.nobs - whole.df_resid
+            scores = criteria(rss, parameters, sample.nobs, count)[self.by]
             # Criteria fall without bound as a fit saturates, and inference needs rows to spare.
             best = int(np.where(sizes <= whole.df_resid / 3, scores, np.inf).argmin())
         is_chosen = coef[best] != 0

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, columns_at, cross, without
+from hdmpy.arrays import CACHE, Array, Index, columns_at, cross, without
 from hdmpy.linalg.tiles import assembled, tiles_of
 from hdmpy.rows.column import ONES, Column, Factored, derive
 from hdmpy.rows.interface import Rows
@@ -146,7 +146,8 @@ class CrossProducts:
 
     def combine(self, blend: Array, slots: Index) -> Column:
         """Rows × variables, from a blend that uses these slots."""
-        if self.rows.keeps_columns or not len(slots):  # Then the columns are at hand anyway.
+        is_at_hand = self.rows.keeps_columns and self.rows.count * len(slots) <= CACHE
+        if is_at_hand or not len(slots):
             return self.factored(blend, slots).values
         first, *others = (
             supplier.combine(places, blend[own])

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hdmpy.arrays import BATCH, NOTHING, Array, Index, Sparse, slices, squares, union, without
+from hdmpy.limits import check_regression
 from hdmpy.linalg.absorber import Absorber, side_by_side
 from hdmpy.linalg.candidates import Candidates
 from hdmpy.linalg.cross_products import CrossProducts
@@ -76,6 +77,9 @@ class Sample:
     def unweighted(self) -> Reader:
         """Reads the columns as the data has them."""
         return Reader(self.source)
+
+    def count_dense(self, ids: Index) -> int:
+        return len(ids) - int(np.count_nonzero(self.source.is_sparse[ids]))
 
     def with_indicators(self, ids: Index) -> Index:
         """Some columns and their gaps' indicators, beside which the fill does not matter."""
@@ -147,6 +151,7 @@ class Sample:
     ) -> Projection:
         """A projection with more columns, and with `count` unnamed sparse ones in `extra`."""
         ids = without(ids, projection.ids)
+        check_regression(len(projection.basis) + self.count_dense(ids))
         if not count and not self.source.is_sparse[ids].any():
             return projection.extended(self.variables(ids), ids) if len(ids) else projection
 

@@ -36,9 +36,10 @@ def assembled(*tiles_and_places: Any) -> Array:
     """Columns of several matrices side by side, given each one's `Tiles` and then its places."""
     parts = list(zip(tiles_and_places[::2], tiles_and_places[1::2], strict=True))
     nobs, width = parts[0][0].nobs, sum(len(places) for _, places in parts)
+    if len(parts) == 1 and (nobs * width <= CACHE or parts[0][0].write is None):
+        return parts[0][0].read(parts[0][1])  # Consecutive columns are then not even copied.
     if nobs * width <= CACHE:
-        read = [tiles.read(places) for tiles, places in parts]
-        return read[0] if len(read) == 1 else np.concatenate([own.T for own in read]).T
+        return np.concatenate([tiles.read(places).T for tiles, places in parts]).T
     out, first = np.empty((nobs, width), order="F"), 0
     for tiles, places in parts:
         for some in slices(len(places), nobs, TILE, least=NARROWEST):

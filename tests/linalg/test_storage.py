@@ -163,3 +163,16 @@ def test_size_limits_follow_a_container(line, file, tmp_path, monkeypatch):
     y = np.arange(1000.0)
     with pytest.raises(ValueError, match=r"The limit is 0\.1 GB"):
         hdmpy.rlasso("y ~ X", {"y": y, "X": np.broadcast_to(y[:, None], (1000, 20_000))})
+
+
+def test_a_regression_that_would_not_fit_in_memory_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "usable_memory", lambda: 100_000_000)
+    x = np.random.default_rng(0).normal(size=(2200, 852))
+    data = {"y": x[:, :3].sum(axis=1), "d": x[:, 1] + x[:, 2], "X": x[:, 2:]}
+    with pytest.raises(ValueError, match="regression on 850 columns"):
+        hdmpy.pdslasso("y ~ X", data, treatment="d")
+    with pytest.raises(ValueError, match="regression on 850 columns"):
+        hdmpy.ivlasso("y ~ [d ~ X]", data, method="ujive")
+    with pytest.raises(ValueError, match="regression on 851 columns"):
+        hdmpy.pdslasso("y ~ X", data, treatment="d", include="X", safeguard=False)
+    assert hdmpy.pdslasso("y ~ X", data, treatment="d", safeguard=False).controls == ["X[0]"]

@@ -95,9 +95,8 @@ def on_common_controls(arms: Arms, selected: Models, controls: Index) -> Models:
             regressors = sample.controlling(used[arm])
         net = -coefficients[arm][:, None]
         net[design.outcome] = 1
-        coefficients[arm][regressors.ids] += regressors.fit(Responses.fitted(net).on(sample))[0][
-            :, 0
-        ]
+        added, _ = regressors.fit(Responses.fitted(net).on(sample))
+        coefficients[arm][regressors.ids] += added[:, 0]
 
         least, most = extremes(sample.rows, arms.treated)
         if least < most:

@@ -75,11 +75,8 @@ def average_effect(
         return estimate
 
     # The estimate's error is Σ weights × errors, plus that of averaging the effects.
-    m, scale, (effect,) = (
-        arms.clipped(predicted.propensity),
-        estimate.influence.weights[:, 0],
-        estimate.coef,
-    )
+    m, scale = arms.clipped(predicted.propensity), estimate.influence.weights[:, 0]
+    (effect,) = estimate.coef
     net = outcome - effect * arms.treated
     net0, net1 = (g - effect * r for g, r in zip(predicted.outcome, predicted.take_up, strict=True))
     pulls: list[Column | None]

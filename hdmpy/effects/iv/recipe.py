@@ -80,10 +80,8 @@ def instrumental_variables(design: Design, options: IVOptions) -> IVEffects:
         published = stages.two_stage()
     elif options.method == "partialling_out":
         fitted, further_lassos = learner.fit_selected(problem, lassos)
-        published, lassos = (
-            learner.partialling(covariance).in_sample(fitted),
-            lassos | further_lassos,
-        )
+        published = learner.partialling(covariance).in_sample(fitted)
+        lassos = lassos | further_lassos
     else:
         partialling = learner.partialling(covariance)
         published = partialling.cross_fitted(learner, problem, options.cross_fitting)

@@ -13,12 +13,14 @@ from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.instruments import FirstStage, first_stages, is_identified
 from hdmpy.inference.jackknife import Jackknife
 from hdmpy.inference.regression import first_stage_fit, regress, with_targets
+from hdmpy.limits import check_regression
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.variables import Variables
 from hdmpy.messages import counted
 from hdmpy.tolerances import COLLINEAR
 
 MOST_COLUMNS = 10_000  # For a regression on all instruments.
+COPIES = 24  # Of their Gram matrix, that it holds at once with the regression on the controls.
 HALF_FULL = 0.5  # All controls join all instruments if together they take this share of the rows.
 
 
@@ -46,10 +48,8 @@ class Stages:
         self.design, self.covariance, self.controls = design, covariance, controls
         self.targets = np.concatenate([design.endogenous, design.treatments])
         sample.prefetch(union(controls, instruments, self.targets, design.outcome))
-        self.outcome, self.regressors = (
-            sample.variables(design.outcome),
-            sample.variables(self.targets),
-        )
+        self.outcome = sample.variables(design.outcome)
+        self.regressors = sample.variables(self.targets)
         self.endogenous = self.regressors[: len(design.endogenous)]
         self.treatments = self.regressors[len(design.endogenous) :]
 
@@ -124,7 +124,9 @@ class Stages:
                 f"the limit is {MOST_COLUMNS:,} columns, and fewer than the rows. Let the Lasso "
                 "select."
             )
-        return Stages(design, self.covariance, controls, all_instruments(design))
+        instruments = all_instruments(design)
+        check_regression(design.sample.count_dense(union(controls, instruments)), COPIES)
+        return Stages(design, self.covariance, controls, instruments)
 
 
 def all_instruments(design: Design) -> Index:
