@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 import hdmpy
-from hdmpy.rows import local
+from hdmpy.rows import cells, local
 
 X = " + ".join(f"x{j}" for j in range(20))
 Z = " + ".join(f"z{j}" for j in range(10))
@@ -60,4 +60,5 @@ def assert_same(first, second, rtol=1e-7):
 def use_three_blocks(monkeypatch):
     """Read even the smallest data as tall data is read, in three unequal blocks."""
     monkeypatch.setattr(local, "is_one_block", lambda count, width: False)
+    monkeypatch.setattr(cells, "STRETCH_ROWS", 64)
     monkeypatch.setattr(local, "cuts", lambda n, longest: sorted({0, n // 7, 3 * n // 5, n}))

@@ -12,7 +12,8 @@ from hdmpy.data.model import Model
 from hdmpy.data.periods import periods
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import label
-from hdmpy.linalg.score_variance import Lags, ScoreVariance
+from hdmpy.linalg.autocorrelation import Lags, has_pairs
+from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.messages import counted
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
@@ -63,11 +64,7 @@ def _clustered(roles: Roles, factors: Factors, rows: Rows) -> Dependence:
             name = label(clustering.term)
             raise ValueError(f"There is only one cluster in {name}. Inference needs many.")
     clusters = [Groups.of(rows, renumber(own)) for own in codes]
-    cells = None
-    if len(codes) == 2:
-        coarse, fine = sorted(codes, key=np.max)
-        cells = Groups.of(rows, np.unique(coarse * (fine.max() + 1) + fine, return_inverse=True)[1])
-    score_variance = ScoreVariance.clustered(rows, clusters, cells)
+    score_variance = ScoreVariance.clustered(rows, clusters)
     return Dependence(score_variance, list(clusterings), clusters, list(codes))
 
 
@@ -89,17 +86,10 @@ def _autocorrelated(model: Model, roles: Roles, factors: Factors, rows: Rows) ->
         text += f" within {panel}"
     elif length < factors.nobs:
         text += ", summed by period"
-    period_count = period.max() + 1
-    stamps, cell = np.unique(units * period_count + period, return_inverse=True)
-    lags = Lags(
-        cells=Groups.of(rows, cell),
-        periods=stamps % period_count,
-        panels=stamps // period_count,
-        bandwidth=bandwidth,
-        kernel=model.kernel,
-    )
+    panels = Groups.of(rows, units) if is_within_panels else None
+    lags = Lags.of(rows.attach(period), int(period.max()) + 1, panels, bandwidth, model.kernel)
     score_variance = ScoreVariance.autocorrelated(rows, lags)
-    if bandwidth and not score_variance.parts[-1].kernel.nnz:
+    if bandwidth and not has_pairs(score_variance.parts[-1]):
         raise ValueError(
             f"No two rows of a series are within {counted(bandwidth, 'period')} of each other, so "
             "the HAC errors would have no lags. Check time= and panel=."

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from hdmpy.data.memory import Context
 from hdmpy.formula.roles import Fragment
-from hdmpy.linalg.score_variance import KERNELS
+from hdmpy.linalg.autocorrelation import KERNELS
 from hdmpy.messages import check_choice, check_count, check_flags, check_used
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "HAC", "DK", "cluster", "CR1", "CR2", "CR3")

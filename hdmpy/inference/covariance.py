@@ -7,7 +7,7 @@ import numpy as np
 
 from hdmpy.arrays import Array
 from hdmpy.data.design import Design
-from hdmpy.inference.few_periods import FEW_DEGREES, MOST_PERIODS, correction
+from hdmpy.inference.few_periods import FEW_DEGREES, correction
 from hdmpy.linalg.absorber import Absorber
 from hdmpy.linalg.fixed_effects import FixedEffect
 from hdmpy.linalg.hat import Hat
@@ -88,8 +88,8 @@ class Covariance:
         excused = _rank(counted, nested, sample.sqrt_weights) - 1 if nested else 0
 
         period_factor, period_degrees = 1.0, None
-        if 1 < score_variance.periods <= MOST_PERIODS and small_sample:
-            factor, degrees = correction(score_variance)
+        if score_variance.by_period and small_sample:
+            factor, degrees = correction(score_variance.by_period)
             if degrees < FEW_DEGREES:
                 period_factor, period_degrees = factor, degrees
         return cls(

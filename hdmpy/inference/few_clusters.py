@@ -44,6 +44,7 @@ def bias_reduced(
     if not count:
         return residual, Degrees(np.empty(0))
 
+    assert isinstance(groups, Groups)
     visible = weights - adjusted.hidden[:, 1:]
     products = [groups.sums(visible * visible[:, [k]]) for k in range(count)]
     own = np.stack(blocks.rows.sum(together, *products), axis=1)

@@ -7,19 +7,18 @@ kernel sum down. Its mean and variance under an AR(1) give a factor and degrees 
 import numpy as np
 from scipy.linalg import toeplitz
 
-from hdmpy.linalg.score_variance import ScoreVariance
+from hdmpy.linalg.variance_parts import Piece
 from hdmpy.rows.column import Column
 from hdmpy.tolerances import SINGULAR
 
 FEW_DEGREES = 50  # With more than this, the large-sample errors stand.
-MOST_PERIODS = 500  # The correction's work grows with their cube, and it is slight by then.
 MOST_PERSISTENCE = 0.9  # Nearer to one, the periods' scores would show nothing of their variance.
 
 
-def correction(score_variance: ScoreVariance, persistence: float = 0.0) -> tuple[float, float]:
+def correction(by_period: Piece, persistence: float = 0.0) -> tuple[float, float]:
     """What the variance is multiplied by, and Satterthwaite's degrees of freedom."""
-    count = score_variance.periods
-    kernel = np.eye(count) + score_variance.parts[-1].kernel.toarray()
+    count = by_period.kernel.shape[0]
+    kernel = np.eye(count) + by_period.kernel.toarray()
     scores = toeplitz(persistence ** np.arange(count))
     centred = scores - scores.mean(axis=0) - scores.mean(axis=1)[:, None] + scores.mean()
     form = kernel @ centred
@@ -29,14 +28,14 @@ def correction(score_variance: ScoreVariance, persistence: float = 0.0) -> tuple
     return float(scores.sum() / mean), float(mean**2 / (form * form.T).sum())
 
 
-def persistence(score_variance: ScoreVariance, scores: Column) -> float:
+def persistence(by_period: Piece, scores: Column) -> float:
     """The autocorrelation of the periods' summed scores, erring on the high side.
 
     Few periods bias it down by about (1 + 3ρ)/T. One standard error allows for its noise.
     """
-    assert score_variance.lags
-    sums = score_variance.lags.cells.sum(score_variance.rows, scores)
-    has_lags = score_variance.parts[-1].kernel.nnz  # Without any, the user assumes no persistence.
+    assert by_period.groups
+    sums = by_period.groups.sum(by_period.rows, scores)
+    has_lags = by_period.kernel.nnz  # Without any, the user assumes no persistence.
     if not (has_lags and sums.any()):
         return 0.0
     found = sums[1:] @ sums[:-1] / (sums @ sums)

@@ -13,6 +13,7 @@ import numpy as np
 from hdmpy.arrays import BATCH, Array, Index, slices
 from hdmpy.inference.cluster_batches import Clusters, Shape, power_from_sums
 from hdmpy.linalg.hat import BlockHat, Hat
+from hdmpy.rows.cells import Cells
 from hdmpy.rows.column import ONES, Column, derive, stack
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.sums import extremes
@@ -47,7 +48,7 @@ class HatBlocks:
     is_feasible : false if there are too many fixed effects that are not nested in the clusters.
     """
 
-    def __init__(self, hat: Hat, groups: Groups, sqrt_weights: Column = ONES) -> None:
+    def __init__(self, hat: Hat, groups: Groups | Cells, sqrt_weights: Column = ONES) -> None:
         self._hat, self.groups, self.rows = hat, groups, hat.rows
         is_weighted = sqrt_weights is not ONES
         if is_weighted:
@@ -67,7 +68,7 @@ class HatBlocks:
         self.sqrt_weights = sqrt_weights if is_weighted else ONES
         self._shape = Shape(width, with_major, is_weighted)
         columns = self._shape.columns
-        work = (groups.sizes * np.minimum(groups.sizes, columns)).sum() * float(columns)
+        work = groups.work(hat.rows.count, columns) * columns
         self.is_feasible = hat.has_leverages and work + 100 * hat.rows.count * columns <= MOST_WORK
 
     @cached_property
@@ -82,15 +83,15 @@ class HatBlocks:
     @cached_property
     def _clusters(self) -> Column:
         hat, codes = self._hat.on_block, self.groups.codes
-        return derive(Clusters, hat, self._shape, codes, self.groups.count, self.sqrt_weights)
+        return derive(Clusters, hat, self._shape, codes, self.groups.span, self.sqrt_weights)
 
     def power(self, values: Column, count: int, exponent: float) -> Powered:
         """Long clusters need only their sums. Others need blocks of rows that hold them whole."""
         rows, clusters, columns = self.rows, self._clusters, self._shape.columns
         core = self.core if self._shape.is_weighted else None
-        are_long = rows.count >= LONG * columns * self.groups.count
-        if are_long and self.groups.count * columns**2 <= BATCH:
-            gram, loads = rows.sum(Clusters.sums, clusters, values, self.groups.count)
+        are_long = rows.count >= LONG * columns * self.groups.span
+        if are_long and self.groups.span * columns**2 <= BATCH:
+            gram, loads = rows.sum(Clusters.sums, clusters, values, self.groups.span)
             coefficients = power_from_sums(gram, loads, core, exponent)
             loads += gram @ coefficients[:, :, :count]
             both = derive(Clusters.times, clusters, coefficients)
@@ -99,7 +100,7 @@ class HatBlocks:
 
         both = derive(Clusters.power, clusters, values, core, exponent)
         both = stack(values + both[:, :count], both[:, count:])
-        both = rows.grouped(self.groups.codes).store(both)
+        both = self.groups.whole(rows).store(both)
         powered = both[:, :count]
         return Powered(
             powered, both[:, count:], partial(rows.sum, Clusters.loads, clusters, powered)

@@ -25,7 +25,7 @@ class LeftOut:
 
     def __init__(self, hat: Hat, groups: Groups | None) -> None:
         self._hat, self._groups = hat, groups
-        self._rows = hat.rows.grouped(groups.codes) if groups else hat.rows
+        self._rows = groups.whole(hat.rows) if groups else hat.rows
 
     @cached_property
     def _spare(self) -> Column:

@@ -101,7 +101,7 @@ def _assembled(
         for k, part in enumerate(score_variance.parts):
             own = replace(influence, residuals=residuals[min(k, len(residuals) - 1)][:, None])
             scores = Factored(own.scores, np.eye(count))
-            terms.append(part.weight * part.covariance(score_variance.rows, scores, ONES))
+            terms.append(part.covariance(scores, ONES))
     cov = np.sum(terms, axis=0)
     variances = cov.diagonal()[parts.tested] if count else cov.diagonal()
     if len(terms) > 1 and (variances < 0).any():
@@ -111,13 +111,13 @@ def _assembled(
 
 def for_few_periods(found: Sandwich, tested: Index, covariance: Covariance) -> Sandwich:
     """Allow for the persistence of each tested coefficient's scores, if the periods are few."""
-    if not covariance.period_degrees:
+    by_period = covariance.score_variance.by_period
+    if not (by_period and covariance.period_degrees):
         return found
-    score_variance, scores = covariance.score_variance, found.influence.scores
-    scale, each = np.ones(len(found.cov)), []
+    scores, scale, each = found.influence.scores, np.ones(len(found.cov)), []
     for k, place in enumerate(tested):
-        rho = persistence(score_variance, scores[:, k]) if covariance.fits_persistence else 0
-        factor, degrees = correction(score_variance, rho)
+        rho = persistence(by_period, scores[:, k]) if covariance.fits_persistence else 0
+        factor, degrees = correction(by_period, rho)
         scale[place] = np.sqrt(factor / covariance.period_factor)
         each.append(degrees)
     precision = replace(found.precision, degrees=Degrees(np.array(each)))
@@ -175,7 +175,9 @@ def _by_cluster(
         residuals = [jackknifed(blocks, residual) for blocks in all_blocks]
         return residuals, Precision(kind, effective=effective)
 
-    reduced = [bias_reduced(blocks, residual, weights, len(parts.tested)) for blocks in all_blocks]
+    # The clusterings set the degrees of freedom, and their intersections do not.
+    reduced = [bias_reduced(own, residual, weights, len(parts.tested)) for own in all_blocks[:2]]
+    reduced += [bias_reduced(own, residual, weights[:, :0], 0) for own in all_blocks[2:]]
     degrees = reduced[0][1]
     if len(reduced) > 1:
         degrees = Degrees(np.minimum(degrees.each, reduced[1][1].each))

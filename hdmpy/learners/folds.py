@@ -7,6 +7,7 @@ import numpy as np
 from hdmpy.arrays import Index
 from hdmpy.linalg.sample import Sample
 from hdmpy.messages import check_count, check_flags
+from hdmpy.rows.cells import listed
 from hdmpy.rows.column import Column, look_up
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
@@ -94,7 +95,10 @@ def random_folds(
     With two clusterings the coarser one is kept whole. Unclustered rows can be stratified.
     """
     rows, lags, clusters = sample.rows, sample.score_variance.lags, sample.score_variance.clusters
-    units = lags.cells if lags else ranked_units(sample, clusters[0] if clusters else None)
+    if lags:
+        _, units = listed(rows, lags.stamps, lags.span)
+    else:
+        units = ranked_units(sample, clusters[0] if clusters else None)
     if count > units.count:
         kind = "clusters" if clusters else "rows"
         raise ValueError(f"folds={count} is more than the {units.count} {kind}. Use fewer folds.")

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import BATCH, Array, Sparse, reciprocal, slices
+from hdmpy.arrays import BATCH, Array, Index, Sparse, reciprocal, slices
 from hdmpy.learners.folds import ranked_units
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.linalg.sample import Sample
-from hdmpy.linalg.score_variance import Lags
+from hdmpy.rows.cells import listed
 from hdmpy.rows.column import Column, look_up
 
 
@@ -33,10 +33,11 @@ def _multipliers(sample: Sample, draws: int, seed: int) -> Iterator[tuple[Column
     rng, lags = np.random.default_rng(seed), sample.score_variance.lags
     batches = [some.stop - some.start for some in slices(draws, sample.nobs, BATCH, least=16)]
     if lags:
-        windows = _windows(lags)
+        stamps, cells = listed(sample.rows, lags.stamps, lags.span)
+        windows = _windows(stamps, lags.bandwidth + 1)
         for count in batches:
             shocks = rng.standard_normal((windows.shape[1], count))
-            yield look_up(windows @ shocks, lags.cells.codes), count
+            yield look_up(windows @ shocks, cells.codes), count
         return
 
     units = [ranked_units(sample, groups) for groups in sample.score_variance.clusters]
@@ -48,9 +49,8 @@ def _multipliers(sample: Sample, draws: int, seed: int) -> Iterator[tuple[Column
         yield sum(second, first), count
 
 
-def _windows(lags: Lags) -> Sparse:
+def _windows(stamps: Index, length: int) -> Sparse:
     """Cells × shocks: each cell adds up the shocks of its own period and of the next few."""
-    length = lags.bandwidth + 1
-    shocks = np.unique(lags.stamps[:, None] + np.arange(length), return_inverse=True)[1]
-    starts = np.arange(lags.cells.count + 1) * length
+    shocks = np.unique(stamps[:, None] + np.arange(length), return_inverse=True)[1]
+    starts = np.arange(len(stamps) + 1) * length
     return sparse.csr_array((np.full(shocks.size, length**-0.5), shocks.ravel(), starts))

@@ -4,8 +4,8 @@ from typing import Protocol
 
 from hdmpy.arrays import Array, Index
 from hdmpy.linalg.projection import Projection
-from hdmpy.linalg.score_variance import Part
 from hdmpy.linalg.variables import Variables
+from hdmpy.linalg.variance_parts import Piece
 from hdmpy.rows.column import Column
 
 
@@ -35,5 +35,5 @@ class Candidates(Protocol):
     def gram(self, chosen: Index) -> Array:
         """X[:, chosen]′X, for sorted columns."""
 
-    def score_variances(self, residuals: Column, count: int, part: Part) -> Array:
-        """Columns × residuals: one term of the variance of Σᵢ xᵢⱼeᵢ, for `count` residuals e."""
+    def score_variances(self, residuals: Column, count: int, piece: Piece) -> Array:
+        """Columns × residuals: one piece of the variance of Σᵢ xᵢⱼeᵢ, for `count` residuals e."""

@@ -5,9 +5,9 @@ import numpy as np
 from hdmpy.arrays import CACHE, TILE, Array, Index, dots, reciprocal, slices
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.purged import Purged
-from hdmpy.linalg.score_variance import Part
 from hdmpy.linalg.tiles import Tiles, scratch
 from hdmpy.linalg.variables import Variables
+from hdmpy.linalg.variance_parts import BlockCells, Piece
 from hdmpy.rows.column import Column
 from hdmpy.tolerances import ABSORBED
 
@@ -51,17 +51,24 @@ class DenseCandidates:
         gram *= self._scale.T
         return gram
 
-    def score_variances(self, residuals: Column, count: int, part: Part) -> Array:
-        tiles, groups = self._purged.tiles, part.groups
+    def score_variances(self, residuals: Column, count: int, piece: Piece) -> Array:
+        tiles, groups = self._purged.tiles, piece.groups
         if groups is None:
-            return self._rows.sum(_squared_scores, tiles, self._all, residuals) * self._scale**2
+            return piece.rows.sum(_forms, tiles, self._all, residuals, piece.cells) * self._scale**2
 
         variances = np.empty((len(self._all), count))
         budget = max(4 * TILE, int(SUMS_SHARE * self._rows.count * len(self._all)))
         for some in slices(len(self._all), groups.count * count, budget):
-            for k, sums in enumerate(self._purged.group_sums(some, groups, residuals, count)):
-                variances[some, k] = dots(sums, part.smooth(sums))
+            found = self._purged.group_sums(piece.rows, some, groups, residuals, count)
+            for k, sums in enumerate(found):
+                variances[some, k] = dots(sums, piece.smooth(sums))
         return variances * self._scale**2
+
+
+def _forms(tiles: Tiles, places: Index, residuals: Array, cells: BlockCells | None) -> Array:
+    if cells is None:
+        return _squared_scores(tiles, places, residuals)
+    return _cell_scores(tiles, places, residuals, cells)
 
 
 def _squared_scores(tiles: Tiles, places: Index, residuals: Array) -> Array:
@@ -71,3 +78,14 @@ def _squared_scores(tiles: Tiles, places: Index, residuals: Array) -> Array:
     for some, tile in tiles.each(places, max(CACHE, 4 * residuals.size)):
         sums[some] = np.square(tile, out=scratch(tile)).T @ squared_residuals
     return sums
+
+
+def _cell_scores(tiles: Tiles, places: Index, residuals: Array, cells: BlockCells) -> Array:
+    """Columns × residuals: u′Ku, for the cells' sums u of xⱼe."""
+    forms = np.empty((len(places), residuals.shape[1]))
+    for some, tile in tiles.each(places, TILE):
+        by_row = np.ascontiguousarray(tile)  # As scipy's sparse products want it.
+        for k, residual in enumerate(residuals.T):
+            sums = cells.sums(by_row * residual[:, None])
+            forms[some, k] = np.einsum("ij,ij->j", sums, cells.smooth(sums))
+    return forms

@@ -22,6 +22,7 @@ from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.tiles import Tiles, assembled, tiles_of
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.groups import Groups, by_level
+from hdmpy.rows.interface import Rows
 from hdmpy.rows.sums import LevelSums, Scattered, level_sums, together
 from hdmpy.tolerances import CANCELLED, RESIDUE_OF_SIZE
 
@@ -155,18 +156,20 @@ class Purged:
             products -= self._pending.absorbed[:, :count].T @ of_matrix[0]
         return products
 
-    def group_sums(self, some: slice, groups: Groups, weights: Column, count: int) -> list[Array]:
-        """Groups × columns: sums of values[:, some], under each of `count` weights."""
+    def group_sums(
+        self, rows: Rows, some: slice, groups: Groups, weights: Column, count: int
+    ) -> list[Array]:
+        """Groups × columns: sums of values[:, some] on some rows, under each of `count` weights."""
         summers = [
             derive(by_level, groups.codes, groups.count, weights[:, [k]]) for k in range(count)
         ]
         if self.rows.keeps_columns:
-            return list(self.rows.sum(_level_sums, self.tiles, self._all[some], *summers))
+            return list(rows.sum(_level_sums, self.tiles, self._all[some], *summers))
         sums = [derive(_level_sums, self._rough, self._all[some], *summers)]
         for summer in summers:
             of_matrix = 0 if self._matrix is None else derive(cross, summer, self._matrix)
             sums.append(derive(together, derive(level_sums, summer, self._basis), of_matrix))
-        found, *of_projection = self.rows.sum(together, *sums)
+        found, *of_projection = rows.sum(together, *sums)
 
         loads, absorbed = self._pending.loads[:, some], self._pending.absorbed[:, some]
         for own, (of_basis, of_matrix) in zip(found, of_projection, strict=True):

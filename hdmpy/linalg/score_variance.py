@@ -3,67 +3,19 @@
 Penalty loadings, sandwiches, sup-score tests, multiplier draws and folds all ask this object.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
 import numpy as np
-from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse, squares
-from hdmpy.rows.column import ONES, Column, Factored, look_up
-from hdmpy.rows.groups import Groups, by_level, group_sums
+from hdmpy.arrays import Array, Sparse, squares
+from hdmpy.linalg.autocorrelation import MOST_PERIODS, Lags
+from hdmpy.linalg.variance_parts import Part, Piece
+from hdmpy.rows.cells import Cells, are_few, listed
+from hdmpy.rows.column import ONES, Column, Factored
+from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
-from hdmpy.rows.sums import Scattered, level_sums
-
-KERNELS: dict[str, Callable[[Array], Array]] = {
-    "bartlett": lambda x: 1 - x,
-    "parzen": lambda x: np.where(x <= 0.5, 1 - 6 * x**2 + 6 * x**3, 2 * (1 - x) ** 3),
-    "truncated": np.ones_like,
-}
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """One term, weight · u′Ku, of a variance, where u adds up the scores within groups."""
-
-    weight: float = 1.0
-    groups: Groups | None = None  # None: each row is its own group.
-    kernel: Sparse = None  # None: K is the identity.
-
-    def smooth(self, sums: Array | Sparse) -> Array | Sparse:
-        """K u."""
-        return sums if self.kernel is None else self.kernel @ sums
-
-    def covariance(self, rows: Rows, weights: Factored, residual: Column) -> Array:
-        """This term, without its weight, for the scores weights × residual."""
-        columns, mix = weights.columns, weights.mix
-        if 2 * mix.shape[1] <= mix.shape[0]:
-            columns, mix = weights.values, np.eye(mix.shape[1])
-        if self.groups is None:
-            return mix.T @ (rows.sum(_meat, columns, residual) @ mix)
-        sums = rows.sum(_summed_scores, columns, residual, self.groups.codes, self.groups.count)
-        if sums.shape[0] < sums.shape[1]:
-            return (sums @ mix).T @ self.smooth(sums @ mix)
-        return mix.T @ ((sums.T @ self.smooth(sums)) @ mix)
-
-
-def _meat(columns: Array | Sparse, residual: Array) -> Array | Sparse:
-    if isinstance(columns, np.ndarray):
-        scores = columns * residual[:, None]
-    else:
-        scores = sparse.diags_array(residual) @ columns
-    return scores.T @ scores
-
-
-def _summed_scores(
-    columns: Array | Sparse, residual: Array, codes: Index, count: int
-) -> Array | Sparse | Scattered:
-    if not isinstance(columns, np.ndarray):
-        return by_level(codes, count, residual[:, None]).T @ columns
-    if columns.shape[1] == 1:
-        return group_sums(codes, count, columns * residual[:, None])
-    return level_sums(by_level(codes, count, residual[:, None]), columns)
 
 
 class Scored(Protocol):
@@ -72,49 +24,7 @@ class Scored(Protocol):
     norms: Array
 
     def cross(self, values: Column) -> Array: ...
-    def score_variances(self, residuals: Column, count: int, part: Part) -> Array: ...
-
-
-@dataclass(frozen=True, eq=False)
-class Lags:
-    """Cells of rows that share a panel and a period, and how far their errors are correlated.
-
-    Attributes
-    ----------
-    periods, panels : of each cell. Cells are sorted by panel, and then by period.
-    """
-
-    cells: Groups
-    periods: Index
-    panels: Index
-    bandwidth: int
-    kernel: str
-
-    @property
-    def stamps(self) -> Index:
-        """Each cell's place on one time line, on which no lag reaches another panel."""
-        return self.panels * (self.periods.max() + self.bandwidth + 1) + self.periods
-
-    def weights(self) -> Sparse:
-        """Cells × cells: the kernel's weight for each pair of different cells."""
-        stamps, cells = self.stamps, np.arange(self.cells.count)
-        by_lag = KERNELS[self.kernel](np.arange(self.bandwidth + 1) / (self.bandwidth + 1))
-        # Each cell is paired with the later ones that lie within the bandwidth.
-        counts = stamps.searchsorted(stamps + self.bandwidth, side="right") - cells - 1
-        starts = np.append(0, counts.cumsum())
-        later = np.arange(starts[-1]) + np.repeat(cells + 1 - starts[:-1], counts)
-        lags = stamps[later] - np.repeat(stamps, counts)
-        forward = sparse.csr_array((by_lag[lags], later, starts), (len(cells), len(cells)))
-        return forward + forward.T
-
-    def on(self, rows: Rows) -> "Lags":
-        sizes = self.cells.sizes_on(rows)
-        return replace(
-            self,
-            cells=self.cells.shrunk_to(sizes),
-            periods=self.periods[sizes > 0],
-            panels=self.panels[sizes > 0],
-        )
+    def score_variances(self, residuals: Column, count: int, piece: Piece) -> Array: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,30 +36,30 @@ class ScoreVariance:
     units : the number of independent observations.
     parts : the terms of the variance. If there are several, the last can make it negative.
     clusters : each clustering, the one with fewest clusters first.
-    periods : under Driscoll and Kraay's errors, the number of periods.
+    by_period : under Driscoll and Kraay's errors with few periods, the term that pairs those.
     """
 
     rows: Rows
     kind: Literal["homoskedastic", "robust", "cluster", "hac"]
     units: float
-    parts: tuple[Part, ...] = (Part(),)
+    parts: tuple[Part, ...]
     clusters: Sequence[Groups] = ()
     lags: Lags | None = None
-    periods: int = 0
+    by_period: Piece | None = None
 
     @classmethod
     def independent(cls, rows: Rows, robust: bool = True) -> "ScoreVariance":
-        return cls(rows, "robust" if robust else "homoskedastic", rows.count)
+        return cls(
+            rows, "robust" if robust else "homoskedastic", rows.count, (Part.by(rows, None),)
+        )
 
     @classmethod
-    def clustered(
-        cls, rows: Rows, clusters: Sequence[Groups], cells: Groups | None = None
-    ) -> "ScoreVariance":
-        """One clustering, or two and their intersections (Cameron, Gelbach and Miller, 2011)."""
+    def clustered(cls, rows: Rows, clusters: Sequence[Groups]) -> "ScoreVariance":
+        """One clustering, or two less their intersections (Cameron, Gelbach and Miller, 2011)."""
         clusters = sorted(clusters, key=lambda groups: groups.count)
-        parts = [Part(1.0, groups) for groups in clusters]
-        if cells:
-            parts.append(Part(-1.0, cells))
+        parts = [Part.by(rows, groups) for groups in clusters]
+        if len(clusters) == 2:
+            parts.append(Part.by(rows, _intersections(rows, *clusters), weight=-1))
         return cls(rows, "cluster", clusters[0].count, tuple(parts), clusters)
 
     @classmethod
@@ -158,25 +68,23 @@ class ScoreVariance:
 
         Rows that share a panel and a period are added up first, as in Driscoll and Kraay (1998).
         """
-        count = lags.cells.count
+        between = lags.between_cells(rows)
+        assert between.groups
+        count, are_shared = between.groups.count, between.groups.count < rows.count
         # The truncated kernel states a moving average, which has fewer independent stretches.
         units = count / (lags.bandwidth + 1) if lags.kernel == "truncated" else count
-        at_lag_zero = Part(1.0, lags.cells if count < rows.count else None)
-        parts = at_lag_zero, Part(1.0, lags.cells, lags.weights())
-        is_summed_by_period = count < rows.count and not np.ptp(lags.panels)
-        return cls(
-            rows, "hac", units, parts, lags=lags, periods=count if is_summed_by_period else 0
-        )
+        parts = Part.by(rows, between.groups if are_shared else None), between
+        has_few_periods = are_shared and lags.panels == 1 and 1 < count <= MOST_PERIODS
+        by_period = between.pieces[0] if has_few_periods else None
+        return cls(rows, "hac", units, parts, lags=lags, by_period=by_period)
 
     def on(self, rows: Rows) -> "ScoreVariance":
         """The same structure on fewer rows."""
         if self.lags:
-            return self.autocorrelated(rows, self.lags.on(rows))
-        if not self.clusters:
-            return self.independent(rows, robust=self.kind == "robust")
-        cells = self.parts[-1].groups if len(self.clusters) == 2 else None
-        clusters = [groups.on(rows) for groups in self.clusters]
-        return self.clustered(rows, clusters, cells.on(rows) if cells else None)
+            return self.autocorrelated(rows, self.lags)
+        if self.clusters:
+            return self.clustered(rows, [groups.on(rows) for groups in self.clusters])
+        return self.independent(rows, robust=self.kind == "robust")
 
     @property
     def is_dependent(self) -> bool:
@@ -190,7 +98,7 @@ class ScoreVariance:
             return np.outer(matrix.norms > 0, rss / self.rows.count)[None]
         terms = []
         for part in self.parts:
-            term = matrix.score_variances(residuals, len(rss), part)
+            term = sum(matrix.score_variances(residuals, len(rss), own) for own in part.pieces)
             if center:
                 term += self._centring(matrix, residuals, part)
             terms.append(part.weight * term)
@@ -201,10 +109,11 @@ class ScoreVariance:
         total = matrix.cross(residuals)
         if part.groups is None:
             return -(total**2) / self.rows.count
-        reach = part.smooth(np.ones(part.groups.count))
-        reached = matrix.cross(look_up(reach, part.groups.codes)[:, None] * residuals)
-        mean = total / part.groups.count
-        return mean * (mean * reach.sum() - 2 * reached)
+        mean, gain = total / part.groups.count, np.zeros(total.shape)
+        for piece in part.pieces:
+            reach, total_reach = piece.reach()
+            gain += mean * (mean * total_reach - 2 * matrix.cross(reach[:, None] * residuals))
+        return gain
 
     def variances(
         self, matrix: Scored, residuals: Column, rss: Array, center: bool = False
@@ -231,7 +140,7 @@ class ScoreVariance:
         if len(residuals) == 1:
             residuals = [residuals[0]] * len(self.parts)
         return [
-            part.weight * part.covariance(self.rows, weights, residual)
+            part.covariance(weights, residual)
             for part, residual in zip(self.parts, residuals, strict=True)
         ]
 
@@ -241,11 +150,20 @@ class ScoreVariance:
         The part that can make it indefinite is left out if it does, or else if asked.
         """
         factored = Factored(scores, np.eye(count))
-        terms = [part.weight * part.covariance(self.rows, factored, ONES) for part in self.parts]
+        terms = [part.covariance(factored, ONES) for part in self.parts]
         covariance = np.sum(terms, axis=0)
         if len(terms) > 1 and (definite or (covariance.diagonal() < 0).any()):
             return np.sum(terms[:-1], axis=0)
         return covariance
+
+
+def _intersections(rows: Rows, coarse: Groups, fine: Groups) -> Groups | Cells:
+    codes, span = fine.codes * coarse.count + coarse.codes, coarse.count * fine.count
+    if not are_few(rows, span):
+        cells = Cells.of(rows, codes, span)
+        if not are_few(rows, cells.count):
+            return cells
+    return listed(rows, codes, span)[1]
 
 
 def _gram_and_squares(columns: Array | Sparse, residual: Array) -> tuple[Array | Sparse, Array]:

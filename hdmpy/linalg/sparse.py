@@ -8,8 +8,8 @@ from scipy import sparse
 from hdmpy.arrays import BATCH, Array, Index, Sparse, cross, dots, reciprocal, slices
 from hdmpy.linalg.dense import DenseCandidates
 from hdmpy.linalg.projection import Projection
-from hdmpy.linalg.score_variance import Part
 from hdmpy.linalg.variables import Variables
+from hdmpy.linalg.variance_parts import BlockCells, Piece
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.groups import by_level
 from hdmpy.rows.sums import together
@@ -116,33 +116,33 @@ class SparseCandidates:
             gram[rows[batch]] = self._merge(products, self._between[some].T).T
         return gram
 
-    def score_variances(self, residuals: Column, count: int, part: Part) -> Array:
-        variances = [self._score_variances(residuals[:, k], part) for k in range(count)]
+    def score_variances(self, residuals: Column, count: int, piece: Piece) -> Array:
+        variances = [self._score_variances(residuals[:, k], piece) for k in range(count)]
         of_sparse = np.column_stack(variances) * self._scale**2
-        return self._merge(of_sparse, self._dense.score_variances(residuals, count, part))
+        return self._merge(of_sparse, self._dense.score_variances(residuals, count, piece))
 
-    def _score_variances(self, residual: Column, part: Part) -> Array:
+    def _score_variances(self, residual: Column, piece: Piece) -> Array:
         """(u − U b)′K(u − U b), where u and U are the group sums of the scores of S and of W."""
         spanning = None
-        if part.groups is None:
-            variances, between, meat = self._rows.sum(
-                _score_products, self._values, self._spanning, residual
+        if piece.groups is None:
+            variances, between, meat = piece.rows.sum(
+                _score_products, self._values, self._spanning, residual, piece.cells
             )
         else:
-            summer = derive(by_level, part.groups.codes, part.groups.count, residual[:, None])
-            own, spanning = self._rows.sum(
+            summer = derive(by_level, piece.groups.codes, piece.groups.count, residual[:, None])
+            own, spanning = piece.rows.sum(
                 together, derive(cross, summer, self._values), derive(cross, summer, self._spanning)
             )
-            smoothed = part.smooth(own)
+            smoothed = piece.smooth(own)
             variances, between = own.multiply(smoothed).sum(axis=0), spanning.T @ smoothed
             has_few_groups = spanning.shape[0] < spanning.shape[1]
-            meat = None if has_few_groups else spanning.T @ part.smooth(spanning)
+            meat = None if has_few_groups else spanning.T @ piece.smooth(spanning)
 
         between = sparse.csc_array(between)
         for some in self._batches(len(variances)):
             loads = self._loads(some)
             if meat is None and spanning is not None:
-                pulled = spanning.T @ part.smooth(spanning @ loads)
+                pulled = spanning.T @ piece.smooth(spanning @ loads)
             else:
                 pulled = meat @ loads
             variances[some] += dots(loads, pulled - 2 * between[:, some].toarray())
@@ -158,7 +158,14 @@ def _net(values: Sparse, slopes: Array, spanning: Sparse, loads: Array) -> Array
 
 
 def _score_products(
-    values: Sparse, spanning: Sparse, residual: Array
+    values: Sparse, spanning: Sparse, residual: Array, cells: BlockCells | None
 ) -> tuple[Array, Sparse, Sparse]:
-    weighted = spanning.T @ sparse.diags_array(residual**2)
-    return values.power(2).T @ residual**2, weighted @ values, weighted @ spanning
+    """u′Ku for each column, U′Ku and U′KU."""
+    if cells is None:
+        weighted = spanning.T @ sparse.diags_array(residual**2)
+        return values.power(2).T @ residual**2, weighted @ values, weighted @ spanning
+    scaling = sparse.diags_array(residual)
+    own, spanning = cells.sums(scaling @ values), cells.sums(scaling @ spanning)
+    smoothed = cells.smooth(own)
+    forms = own.multiply(smoothed).sum(axis=0)
+    return forms, spanning.T @ smoothed, spanning.T @ cells.smooth(spanning)

@@ -27,6 +27,19 @@ class Groups:
     def count(self) -> int:
         return len(self.sizes)
 
+    @property
+    def span(self) -> int:
+        """A bound on the codes."""
+        return self.count
+
+    def whole(self, rows: Rows) -> Rows:
+        """The rows, in blocks that split no group."""
+        return rows.grouped(self.codes)
+
+    def work(self, nobs: int, columns: int) -> float:
+        """The sum over groups of their rows times the rank that so many columns can have there."""
+        return float(self.sizes @ np.minimum(self.sizes, columns).astype(float))
+
     def sizes_on(self, rows: Rows) -> Index:
         """Each group's size among fewer rows."""
         return rows.sum(np.bincount, self.codes, None, self.count)
