@@ -104,3 +104,12 @@ def without(indices: Index, unwanted: Index) -> Index:
 def renumber(codes: Index) -> Index:
     """Group codes without gaps, in the same order."""
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
+def hashed(numbers: Index, seed: int) -> Array:
+    """Sixty-four random bits for each number, which depend on it and the seed alone."""
+    bits = numbers.astype(np.uint64) + np.uint64(1)
+    for factor in np.random.default_rng(seed).integers(2**63, size=3, dtype=np.uint64) * 2 + 1:
+        bits *= factor
+        bits ^= bits >> np.uint64(32)
+    return bits

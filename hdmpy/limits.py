@@ -6,6 +6,7 @@ from pathlib import Path
 MOST_COLUMNS = 1_000_000
 MEMORY_SHARE = 1 / 3  # A fit with its safeguard can need two and a half times the matrix.
 REGRESSION_COPIES = 14  # Of their Gram matrix, that a regression on many columns holds at once.
+TABLE_COPIES = 4  # Of a table by level or cluster, that a pass holds at once.
 ALWAYS_FITS = 2**26  # Bytes. For less, asking the system costs more than it can save.
 GROUPS, GROUP_FOLDER = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -39,6 +40,11 @@ def check_regression(columns: int, copies: int = REGRESSION_COPIES) -> None:
             f"process can spare {limit / 1e9:,.1f} GB. Offer fewer candidates. If it is the "
             "safeguard's regression on all of them, safeguard=False leaves it out."
         )
+
+
+def most_levels(columns: int) -> int:
+    """How many rows a table of this many columns can have, for data that is not in memory."""
+    return int(MEMORY_SHARE * usable_memory()) // (8 * TABLE_COPIES * max(columns, 1))
 
 
 def usable_memory() -> int:

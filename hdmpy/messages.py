@@ -13,6 +13,14 @@ class HdmWarning(UserWarning):
     """A reason to doubt a result."""
 
 
+class BadRows(ValueError):
+    """A message with a number of rows in its middle, which the parts of the data can add up."""
+
+    def __str__(self) -> str:
+        before, count, after = self.args
+        return f"{before}{counted(count, 'row')}{after}"
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep the cause was found."""
     package = os.path.dirname(__file__) + os.sep

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 PATIENCE = 1.0  # Seconds of work before a bar appears.
@@ -16,8 +16,21 @@ def progress(items: Sequence[Item], label: str) -> Iterator[Item]:
         if time.monotonic() - start > PATIENCE:
             from tqdm.auto import tqdm
 
-            # None silences a pipe; a notebook is no terminal, yet should show the bar.
-            disable = False if "ipykernel" in sys.modules else None
-            yield from tqdm(items[done:], label, len(items), False, initial=done, disable=disable)
+            yield from tqdm(
+                items[done:], label, len(items), False, initial=done, disable=_disable()
+            )
             return
         yield item
+
+
+def counter(label: str) -> Any:
+    """The same for steps whose number is not known. Call its `update`, and at last its `close`."""
+    from tqdm.auto import tqdm
+
+    form = "{desc}: {n} [{elapsed}]"
+    return tqdm(desc=label, leave=False, delay=PATIENCE, bar_format=form, disable=_disable())
+
+
+def _disable() -> bool | None:
+    """None silences a pipe. A notebook is no terminal, yet should show the bar."""
+    return False if "ipykernel" in sys.modules else None

@@ -1,5 +1,8 @@
 """Simulated data and comparisons that the tests share."""
 
+from itertools import pairwise
+
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
@@ -62,3 +65,9 @@ def use_three_blocks(monkeypatch):
     monkeypatch.setattr(local, "is_one_block", lambda count, width: False)
     monkeypatch.setattr(cells, "STRETCH_ROWS", 64)
     monkeypatch.setattr(local, "cuts", lambda n, longest: sorted({0, n // 7, 3 * n // 5, n}))
+
+
+def partitioned(data, shares=(0, 0.15, 0.15, 0.6, 1)):
+    """A Dask DataFrame with unknown divisions. Its partitions are unequal, and one is empty."""
+    cuts = [round(share * len(data)) for share in shares]
+    return dd.from_map(lambda rows: data.iloc[rows], [slice(*ends) for ends in pairwise(cuts)])

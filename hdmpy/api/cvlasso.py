@@ -113,10 +113,11 @@ def cvlasso(
         panel=panel,
         missing=missing,
         extra={"folds": fold_column},
+        needs_memory='folds="loo" fits once for each row or cluster' if folds == "loo" else None,
     )
-    design = build(model, data, capture_context(1))
-    levels = partial(
-        levels_of, lam=lam, n_lambdas=n_lambdas, lambda_min_ratio=lambda_min_ratio, wide=True
-    )
-    found = cross_validate(design, shapes, levels, folds_for(design, folds, seed), with_ols=ols)
-    return cv_result(found, folds)
+    with build(model, data, capture_context(1)) as design:
+        levels = partial(
+            levels_of, lam=lam, n_lambdas=n_lambdas, lambda_min_ratio=lambda_min_ratio, wide=True
+        )
+        found = cross_validate(design, shapes, levels, folds_for(design, folds, seed), with_ols=ols)
+        return cv_result(found, folds)

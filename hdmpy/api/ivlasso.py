@@ -41,7 +41,7 @@ def ivlasso(
         "double_selection", "partialling_out", "cross_fit", "ujive", "liml", "fuller"
     ] = "double_selection",
     safeguard: bool = True,
-    folds: int = 5,
+    folds: int | str = 5,
     repeats: int = 5,
     fuller: float = 1.0,
     seed: int = 0,
@@ -57,7 +57,8 @@ def ivlasso(
         ``"y ~ controls + [endogenous ~ instruments] | fixed effects"``. If there are no more
         instruments than endogenous variables, they are kept.
     data : DataFrame or mapping
-        A pandas, polars or pyarrow frame, or names mapped to vectors and dense or sparse matrices.
+        A pandas, polars, pyarrow or Dask frame, or names mapped to vectors and to matrices, which
+        may be sparse.
     treatment : str or list of str, optional
         Exogenous targets, reported after the endogenous ones.
     keep : str or list of str, optional
@@ -98,8 +99,10 @@ def ivlasso(
     safeguard : bool
         Switch to UJIVE if the selected instruments are marginal while many others matter, and
         check for controls that are too weak to select. False gives the published estimator.
-    folds, repeats : int
-        Cross-fitting's folds, and the random splits over which it takes the median.
+    folds : int or str
+        The number of cross-fitting's folds, or the column that holds each row's fold.
+    repeats : int
+        The random splits into folds, over which it takes the median.
     fuller : float
         Fuller's constant.
     seed : int
@@ -150,6 +153,8 @@ def ivlasso(
         panel=panel,
         missing=missing,
         instrumented=True,
+        extra={"folds": options.cross_fitting.column},
+        needs_memory=options.lassos.needs_memory,
     )
-    design = build(model, data, capture_context(1))
-    return iv_result(follow(instrumental_variables, design, options))
+    with build(model, data, capture_context(1)) as design:
+        return iv_result(follow(instrumental_variables, design, options))

@@ -88,7 +88,8 @@ def lasso(
         missing=missing,
     )
     model.check_errors_are_used(post, in_selection=False)
-    return result_at(shape, build(model, data, capture_context(1)), lam)
+    with build(model, data, capture_context(1)) as design:
+        return result_at(shape, design, lam)
 
 
 def ridge(
@@ -144,7 +145,8 @@ def ridge(
         missing=missing,
     )
     model.check_errors_are_used(post, in_selection=False)
-    return result_at(shape, build(model, data, capture_context(1)), lam)
+    with build(model, data, capture_context(1)) as design:
+        return result_at(shape, design, lam)
 
 
 def elastic_net(
@@ -214,4 +216,5 @@ def elastic_net(
         missing=missing,
     )
     model.check_errors_are_used(post, in_selection=False)
-    return result_at(shape, build(model, data, capture_context(1)), lam)
+    with build(model, data, capture_context(1)) as design:
+        return result_at(shape, design, lam)

@@ -96,11 +96,11 @@ def lasso_path(
         panel=panel,
         missing=missing,
     )
-    design = build(model, data, capture_context(1))
-    _, penalised = shape.prepare(design, is_path=True)
-    levels = levels_of(penalised, lam, n_lambdas, lambda_min_ratio)
-    fit = PathFit(design, shape, penalised, levels, penalised.path(levels))
-    return path_result(fit, f"{shape_name(shape)} path", ebic_xi)
+    with build(model, data, capture_context(1)) as design:
+        _, penalised = shape.prepare(design, is_path=True)
+        levels = levels_of(penalised, lam, n_lambdas, lambda_min_ratio)
+        fit = PathFit(design, shape, penalised, levels, penalised.path(levels))
+        return path_result(fit, f"{shape_name(shape)} path", ebic_xi)
 
 
 def lars(
@@ -162,5 +162,5 @@ def lars(
         panel=panel,
         missing=missing,
     )
-    design = build(model, data, capture_context(1))
-    return path_result(knot_to_knot(design, method, max_steps), PATH_TITLES[method])
+    with build(model, data, capture_context(1)) as design:
+        return path_result(knot_to_knot(design, method, max_steps), PATH_TITLES[method])

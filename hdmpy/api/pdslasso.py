@@ -43,7 +43,7 @@ def pdslasso(
     selection: Literal["joint", "separate"] = "joint",
     family: Literal["gaussian", "logit"] = "gaussian",
     safeguard: bool = True,
-    folds: int = 5,
+    folds: int | str = 5,
     repeats: int = 5,
     seed: int = 0,
 ) -> EffectResult:
@@ -75,8 +75,10 @@ def pdslasso(
         Check for controls that are too weak to select. If all candidates fit, report the
         regression on all of them when it moves a target by over 0.75 standard errors; otherwise
         try lower penalties. False gives the published estimator whatever the data say.
-    folds, repeats : int
-        Cross-fitting's folds, and the random splits over which it takes the median.
+    folds : int or str
+        The number of cross-fitting's folds, or the column that holds each row's fold.
+    repeats : int
+        The random splits into folds, over which it takes the median.
     data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, sqrt, seed
         As in `rlasso`.
     include, bandwidth, kernel, time, panel
@@ -110,6 +112,8 @@ def pdslasso(
         lassos=lassos, method=method, cross_fitting=cross_fitting, safeguard=safeguard
     )
     check_method_uses(method, cross_fitting, post)
+    if glm_steps and (method, selection, post, sqrt) != ("double_selection", "joint", True, False):
+        raise ValueError('family="logit" takes the default method, selection, post and sqrt.')
     model = Model(
         formula,
         treatment=treatment,
@@ -125,18 +129,18 @@ def pdslasso(
         time=time,
         panel=panel,
         missing=missing,
+        extra={"folds": cross_fitting.column},
+        needs_memory=lassos.needs_memory,
     )
-    design = build(model, data, capture_context(1))
-    if not design.roles.treatments:
-        raise ValueError('pdslasso needs the target terms, as in treatment="d".')
+    with build(model, data, capture_context(1)) as design:
+        if not design.roles.treatments:
+            raise ValueError('pdslasso needs the target terms, as in treatment="d".')
 
-    if family == "gaussian":
-        recipe = partially_linear if selection == "joint" else one_at_a_time
-        fit = follow(recipe, design, options)
-        return effect_result(fit, of_linear(fit), recipe, options)
+        if family == "gaussian":
+            recipe = partially_linear if selection == "joint" else one_at_a_time
+            fit = follow(recipe, design, options)
+            return effect_result(fit, of_linear(fit), recipe, options)
 
-    if (method, selection, post, sqrt) != ("double_selection", "joint", True, False):
-        raise ValueError('family="logit" takes the default method, selection, post and sqrt.')
-    glm_options = GLMOptions(lassos=lassos, safeguard=safeguard)
-    glm_fit = follow(generalised_linear, design, glm_options)
-    return effect_result(glm_fit, of_glm(glm_fit), generalised_linear, glm_options)
+        glm_options = GLMOptions(lassos=lassos, safeguard=safeguard)
+        glm_fit = follow(generalised_linear, design, glm_options)
+        return effect_result(glm_fit, of_glm(glm_fit), generalised_linear, glm_options)

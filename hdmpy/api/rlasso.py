@@ -45,7 +45,8 @@ def rlasso(
     formula : str
         ``"y ~ candidates | fixed effects"``. ``.`` is every column without another role.
     data : DataFrame or mapping
-        A pandas, polars or pyarrow frame, or names mapped to vectors and dense or sparse matrices.
+        A pandas, polars, pyarrow or Dask frame, or names mapped to vectors and to matrices, which
+        may be sparse.
     keep : str or list of str, optional
         Terms that are never penalised.
     include : str or list of str, optional
@@ -118,10 +119,11 @@ def rlasso(
         time=time,
         panel=panel,
         missing=missing,
+        needs_memory=options.needs_memory,
     )
     model.check_errors_are_used(post, in_selection=True)
-    design = build(model, data, capture_context(1))
-    return plug_in_result(plug_in_lasso(design, options), options)
+    with build(model, data, capture_context(1)) as design:
+        return plug_in_result(plug_in_lasso(design, options), options)
 
 
 def rlassologit(
@@ -188,7 +190,8 @@ def rlassologit(
         time=time,
         panel=panel,
         missing=missing,
+        needs_memory=options.needs_memory,
     )
     model.check_errors_are_used(post, in_selection=True)
-    design = build(model, data, capture_context(1))
-    return plug_in_result(plug_in_logit(design, options), options)
+    with build(model, data, capture_context(1)) as design:
+        return plug_in_result(plug_in_logit(design, options), options)

@@ -40,7 +40,7 @@ def telasso(
     method: Literal["partialling_out", "double_selection", "cross_fit"] = "partialling_out",
     trim: float = 0.01,
     safeguard: bool = True,
-    folds: int = 5,
+    folds: int | str = 5,
     repeats: int = 5,
     seed: int = 0,
 ) -> AverageEffectResult:
@@ -123,10 +123,12 @@ def telasso(
         panel=panel,
         missing=missing,
         treatment=terms,
+        extra={"folds": options.cross_fitting.column},
+        needs_memory=options.lassos.needs_memory,
     )
-    design = build(model, data, capture_context(1))
-    _check_design(design, terms)
-    return average_effect_result(follow(average_treatment_effect, design, options))
+    with build(model, data, capture_context(1)) as design:
+        _check_design(design, terms)
+        return average_effect_result(follow(average_treatment_effect, design, options))
 
 
 def _check_design(design: Design, terms: list[str]) -> None:

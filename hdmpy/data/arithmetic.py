@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -16,7 +17,7 @@ ROUNDING = 1e-12  # Whole numbers that differ from their floats by more have ove
 EXACT_FLOATS = 2**53  # Floats hold every whole number up to this one.
 
 
-def typed(series: pd.Series) -> pd.Series:
+def typed(series: pd.Series, is_numeric: bool | None = None) -> pd.Series:
     """A column as expressions see it: numbers in numpy's widest type of their kind."""
     if series.dtype == object and infer_dtype(series) in ("integer", "boolean"):
         series = series.convert_dtypes()
@@ -26,7 +27,7 @@ def typed(series: pd.Series) -> pd.Series:
         return series.astype(bool if kind == "b" else np.int64 if fits else np.uint64)
     if kind == "m" or (kind in "iu" and series.abs().gt(EXACT_FLOATS).any()):
         return series.copy()
-    return pd.Series(as_numbers(series), copy=True)
+    return pd.Series(as_numbers(series, is_numeric), copy=True)
 
 
 def _kind(value: Any) -> str:
@@ -128,12 +129,23 @@ def comparable(left: Any, right: Any) -> Any:
     return left
 
 
-def call(state: dict, key: int | None, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+def call(
+    ask: Callable[..., None] | None,
+    state: dict,
+    key: int | None,
+    function: Any,
+    /,
+    *arguments: Any,
+    **keywords: Any,
+) -> Any:
     """Call a function, and keep in `state` what it learns about the columns.
 
     That is a transform's own state, or a summary such as x.mean(), which prediction reuses. `key`
     numbers the call. It is None inside a lambda or comprehension, where one call runs many times.
+    `ask` is as in `Memory`.
     """
+    if ask and key is not None:
+        ask(state, key, function, arguments, keywords)
     if getattr(function, "__is_stateful_transform__", False):
         own = {} if key is None else state.setdefault(key, {})
         return function(_recast(arguments[0], float), *arguments[1:], _state=own, **keywords)
@@ -146,6 +158,11 @@ def call(state: dict, key: int | None, function: Any, /, *arguments: Any, **keyw
     return result
 
 
-def method(name: str) -> Callable[..., Any]:
+@dataclass(frozen=True)
+class Method:
     """A method as a function whose first argument is the object."""
-    return lambda owner, *arguments, **keywords: getattr(owner, name)(*arguments, **keywords)
+
+    name: str
+
+    def __call__(self, owner: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(owner, self.name)(*arguments, **keywords)

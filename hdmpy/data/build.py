@@ -1,41 +1,70 @@
 """From a model and the user's data to a design."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
 
 from hdmpy.arrays import NOTHING, Index
+from hdmpy.data import moments
 from hdmpy.data.columns import Columns
+from hdmpy.data.dataset import Dataset
 from hdmpy.data.dependence import dependence
 from hdmpy.data.design import Design
 from hdmpy.data.factors import Factors
-from hdmpy.data.fingerprint import Fingerprint
-from hdmpy.data.grouping import Grouping, fixed_effect, grouping, slope_variables
+from hdmpy.data.grouping import Grouping
+from hdmpy.data.in_memory import InMemory
 from hdmpy.data.lags import Timing
-from hdmpy.data.mask import fix_sample
-from hdmpy.data.memory import Memory
 from hdmpy.data.model import Model
 from hdmpy.data.overlaps import check_overlaps
 from hdmpy.data.products import code_terms, product_slack
-from hdmpy.data.table import Table
 from hdmpy.data.text import holdings
+from hdmpy.formula.absorbed import Absorbed
 from hdmpy.formula.roles import Roles, assign
 from hdmpy.formula.syntax import Parts, from_hdm, parse
 from hdmpy.formula.terms import Term, key, label
+from hdmpy.linalg.fixed_effects import FixedEffect
 from hdmpy.linalg.row_order import RowOrder
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import ONES
-from hdmpy.rows.local import LocalRows
+from hdmpy.rows.sums import extremes
 
 
 def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
-    """Read the data once, and refuse what would give a misleading number."""
-    # The terms and their roles.
+    """Read the data, and refuse what would give a misleading number.
+
+    Use the design in a ``with`` statement, so that nothing stays held on a cluster.
+    """
     parts = parse(model.formula)
     _check_bracket(model, parts)
-    factors = Factors(Table(data), Memory(), caller or {})
+    check_place(model.needs_memory, data)
+    dataset = _dataset(data, caller or {})
+    try:
+        return _design(model, parts, dataset)
+    except BaseException:
+        dataset.release()
+        raise
+
+
+def check_place(needs_memory: str | None, data: Any) -> None:
+    if needs_memory and is_dask_dataframe(data):
+        raise ValueError(f"{needs_memory}, so it takes no Dask DataFrame.")
+
+
+def _dataset(data: Any, caller: Mapping[str, Any]) -> Dataset:
+    if not is_dask_dataframe(data):
+        return InMemory(data, caller)
+    from hdmpy.data.partitioned.dataset import Partitioned
+
+    return Partitioned(data, caller)
+
+
+def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
+    # The terms and their roles.
+    factors = dataset.factors
     keywords = {"weights": model.weights, "time": model.time, "panel": model.panel, **model.extra}
     roles = assign(
         parts, factors, model.treatment, model.keep, model.include, model.cluster, keywords
@@ -48,62 +77,50 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
     # The rows.
     columns = Columns(roles.regressors, factors)
     notes = check_overlaps(roles, factors, columns.other_terms)
-    mask = fix_sample(roles, factors, columns, fill=model.missing == "indicator")
-    model.check_time_is_used(factors.evaluator.uses_time)
-    outcome = factors.vector(roles.outcome, "outcome")
-    if outcome.min() == outcome.max():
+    mask, columns = dataset.fix_sample(model, roles, columns)
+    model.check_time_is_used(dataset.factors.evaluator.uses_time)
+    negative_least, greatest = dataset.sum(moments.bounds, roles.outcome, "outcome")
+    if -negative_least == greatest:
         raise ValueError(f"The outcome {roles.outcome!r} is constant on the rows used.")
-    rows = LocalRows(factors.nobs, width=sum(map(len, roles.regressors)))
-    telling = [outcome]  # The vectors that tell the rows apart, for the fingerprint.
-
     sqrt_weights = ONES
-    if "weights" in roles.columns:
-        factors.weights = factors.vector(roles.columns["weights"], "weight")
-        telling.append(np.sqrt(factors.weights / factors.weights.mean()))
-        sqrt_weights = rows.attach(telling[-1])
-    groupings, effects = [], []
-    for absorbed in roles.effects:
-        levels, codes = grouping(factors, absorbed.term)
-        _check_levels(parts, levels, len(codes))
-        groupings.append(levels)
-        effects.append(fixed_effect(absorbed, factors, rows, codes))
-        telling += [codes, *slope_variables(absorbed, factors)]
+    if weights := roles.columns.get("weights"):
+        mean = dataset.sum(moments.sums, weights)[0] / dataset.nobs
+        sqrt_weights = dataset.column(moments.sqrt_weights, weights, mean)
+    effects = [_fixed_effect(parts, dataset, absorbed) for absorbed in roles.effects]
 
     # The columns.
-    coded = code_terms(roles, factors, rows, effects)
+    coded = code_terms(roles, dataset, effects)
     roles, groups = coded.roles, coded.roles.regressors
     groups[0] += mask.indicators
-    columns.evaluate(groups, coded.codings, pruned={*groups[2], *groups[3]})
-    rows = LocalRows(factors.nobs, width=int((~columns.is_sparse).sum()) + 1)
-    errors = dependence(model, roles, factors, rows)
-    _check_variation(roles, columns, factors)
+    targets = groups[2] + groups[3]
+    source = dataset.source(columns, groups, coded.codings, set(targets), roles.outcome)
+    rows = dataset.rows(width=int((~source.is_sparse).sum()))
+    errors = dependence(model, roles, dataset, rows)
     bounds = columns.starts[np.cumsum([0, *map(len, groups)])]
     controls, instruments, treatments, endogenous, kept_instruments, kept, intercept = map(
         np.arange, bounds[:-1], bounds[1:]
     )
 
-    # A target and two candidates tell apart the rows that share an outcome.
-    telling += list(columns.whole(np.concatenate([treatments[:1], endogenous[:1], controls[:2]])).T)
-    levels_used = [levels.index for levels in groupings + errors.clusterings]
-    fingerprint = Fingerprint.of(columns, [*telling, *errors.codes], levels_used)
-
-    outcome_id = columns.append_outcome(outcome)
+    folds = roles.columns.get("folds")
     sample = Sample(
         rows=rows,
-        source=columns,
+        source=source,
         score_variance=errors.score_variance,
-        order=RowOrder(rows, columns, sqrt_weights),
+        order=RowOrder(rows, source, sqrt_weights),
         sqrt_weights=sqrt_weights,
         effects=effects,
         intercept=intercept,
         kept=kept,
         indicators=columns.indicators(),
-        slack=product_slack(groups[2] + groups[3], factors),
+        slack=product_slack(targets, dataset),
+        folds=dataset.grouping((folds,))[1] if folds else None,
     )
+    _check_variation(roles, columns, dataset, sample)
+    telling = np.concatenate([treatments[:1], endogenous[:1], controls[:2]])
     return Design(
-        model=replace(model, context=factors.memory.context),
+        model=replace(model, context=dataset.factors.memory.context),
         roles=roles,
-        factors=factors,
+        dataset=dataset,
         columns=columns,
         sample=sample,
         controls=controls,
@@ -111,7 +128,7 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
         treatments=treatments,
         endogenous=endogenous,
         kept_instruments=kept_instruments,
-        outcome=outcome_id,
+        outcome=np.array([len(columns.names)]),
         included=sample.with_indicators(_included(roles, columns, groups[0] + groups[1])),
         lower_order=coded.lower_order,
         parents={
@@ -119,12 +136,19 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
             for term, parents in coded.parents.items()
             for column in columns.ids([term]).tolist()
         },
-        groupings=groupings,
+        groupings=[dataset.grouping(absorbed.term)[0] for absorbed in roles.effects],
         dependence=errors,
-        fingerprint=fingerprint,
+        fingerprint=dataset.fingerprint(columns, telling),
         lost=mask.lost,
         notes=notes + mask.notes,
     )
+
+
+def _fixed_effect(parts: Parts, dataset: Dataset, absorbed: Absorbed) -> FixedEffect:
+    levels, groups = dataset.grouping(absorbed.term)
+    _check_levels(parts, levels, dataset.nobs)
+    slopes = (dataset.column(Factors.vector, own, "slope variable") for own in absorbed.slopes)
+    return FixedEffect(groups, tuple(slopes), absorbed.has_intercept)
 
 
 def _included(roles: Roles, columns: Columns, candidates: list[Term]) -> Index:
@@ -151,21 +175,29 @@ def _check_levels(parts: Parts, levels: Grouping, nobs: int) -> None:
         )
 
 
-def _check_variation(roles: Roles, columns: Columns, factors: Factors) -> None:
+def _check_variation(roles: Roles, columns: Columns, dataset: Dataset, sample: Sample) -> None:
     """Refuse a target or kept term that is constant, which is usually a mistaken comparison."""
-    has_constant = roles.intercept or any(effect.has_intercept for effect in roles.effects)
-    for term in [term for term in roles.unpenalised_terms if term]:
-        ids = columns.ids([term])
-        if len(ids) > 1 and (len(term) == 1 or not any(map(factors.is_zero, term))):
-            continue
-        values = columns.whole(ids[:1])
-        if len(ids) and (values.min() < values.max() or (values.any() and not has_constant)):
+    factors = dataset.factors
+
+    def may_be_constant(term: Term) -> bool:
+        if len(columns.ids([term])) <= 1:
+            return True
+        return len(term) > 1 and not all(dataset.sum(moments.count_nonzero, own) for own in term)
+
+    terms = [term for term in roles.unpenalised_terms if term and may_be_constant(term)]
+    firsts = np.concatenate([NOTHING, *(columns.ids([term])[:1] for term in terms)])
+    ranges: Iterator[tuple[float, float]] = iter(())
+    if len(firsts):
+        ranges = zip(*extremes(sample.rows, sample.unweighted.dense(firsts)), strict=True)
+    for term in terms:
+        least, greatest = next(ranges) if len(columns.ids([term])) else (0, 0)
+        if least < greatest or (greatest and not sample.has_constant):
             continue
         # A list of controls from another program often brings its own column of ones.
-        is_ones = label(term) in factors.table.plain and (values == 1).all()
+        is_ones = label(term) in factors.table.plain and greatest == 1
         if is_ones and term in roles.kept and len(roles.kept) > 1:
             continue
         names = {name for factor in term for name in factors.variables(factor)}
         labelled = sorted(names.intersection(factors.table.position) - factors.table.plain)
-        shown = [holdings(name, factors.series(name)) for name in labelled]
+        shown = [holdings(name, pd.Series(dataset.sum(moments.labels, name))) for name in labelled]
         raise ValueError(" ".join([f"{label(term)!r} is constant on the rows used.", *shown]))

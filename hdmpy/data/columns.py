@@ -1,5 +1,6 @@
 """The model matrix, as numbered columns that are built when they are asked for."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -32,6 +33,14 @@ class Stretch:
     terms: list[Term]
     grid: Grid | None
     labels: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    """The number of all the rows, and by label how many of them a sparse column is not zero on."""
+
+    nobs: int
+    nonzeros: Mapping[str, int]
 
 
 class Columns:
@@ -67,6 +76,10 @@ class Columns:
                     variable, place = (stretch.terms[0][0], k) if is_matrix else (label, None)
                     self.suspects[label] = (variable, place, grid.column(k))
 
+    def bulk_labels(self) -> list[str]:
+        """Those of the columns that are read in bulk, in order."""
+        return [label for _, cut in self._cuts for stretch in cut for label in stretch.labels]
+
     def _cut(self, terms: list[Term]) -> Iterator[Stretch]:
         table = self._factors.table
         labelled = {name for name, _ in self._factors.memory.levels} | {INTERCEPT}
@@ -94,8 +107,13 @@ class Columns:
         groups: list[list[Term]],
         codings: Mapping[Term, list[Coding]],
         pruned: Collection[Term] = (),
+        census: Census | None = None,
     ) -> None:
-        """Number the columns of the final terms. `pruned` terms lose their empty cells."""
+        """Number the columns of the final terms. `pruned` terms lose their empty cells.
+
+        If the factors hold only a part of the data, a census must say what the whole is like.
+        """
+        self._census = census
         self.terms = [term for terms in groups for term in terms]
         self.codings = codings
         self.names: list[str] = []
@@ -117,13 +135,12 @@ class Columns:
         self.starts = np.cumsum([0, *widths])
         self._choose_storage()
 
-    def append_outcome(self, values: Array) -> Index:
-        """Add a last column, which belongs to no term and has no name. Returns its number."""
+    def append_outcome(self, values: Array) -> None:
+        """Add a last column, which belongs to no term and has no name."""
         self._pieces.append(Products([[values]]))
         self._firsts.append(len(self.names) + 1)
         self.is_sparse = np.append(self.is_sparse, False)
         self._owners = np.append(self._owners, len(self._pieces) - 1)
-        return np.array([len(self.names)])
 
     def _all_levels(self, term: Term) -> Coding:
         """A penalised categorical offers every level, unless the user chose a contrast."""
@@ -142,7 +159,7 @@ class Columns:
     def _add_bulk(self, labels: list[str], grid: Grid) -> None:
         factors = self._factors
         grid.rows = factors.rows
-        for k, label in enumerate(labels if self.suspects else []):
+        for k, label in enumerate(labels if self.suspects or factors.memory.means else []):
             if label in self.suspects:
                 variable, _, values = self.suspects[label]
                 values = values if factors.rows is None else values[factors.rows]
@@ -150,7 +167,8 @@ class Columns:
                 grid.fills[k] = 0.0
                 if variable in factors.memory.filled:
                     grid.fills[k] = factors.mean(label, values)
-                    self._gaps[len(self.names) + k] = {label}
+            if label in factors.memory.means:
+                self._gaps[len(self.names) + k] = {label}
         self._add(labels, grid)
 
     def _add_product(self, coding: Coding, prune: bool) -> None:
@@ -183,19 +201,36 @@ class Columns:
         ]
         stored = Stored(matrices)
         if prune:
-            is_used = stored.drop_empty()
+            is_used = self._nonzeros(stored, labels) > 0
+            stored.keep(is_used)
             self.empty += [label for label, used in zip(labels, is_used, strict=True) if not used]
             labels = [label for label, used in zip(labels, is_used, strict=True) if used]
         self._add(labels, stored)
 
+    def _nonzeros(self, piece: Stored, labels: list[str]) -> Array:
+        if self._census is None:
+            return piece.nonzeros
+        return np.array([self._census.nonzeros[label] for label in labels])
+
+    def _stored(self) -> Iterator[tuple[Stored, list[str]]]:
+        for piece, (first, last) in zip(self._pieces, pairwise(self._firsts), strict=True):
+            if isinstance(piece, Stored):
+                yield piece, self.names[first:last]
+
+    def nonzeros(self) -> Counter[str]:
+        """These rows' share of a census."""
+        counts: Counter[str] = Counter()
+        for piece, labels in self._stored():
+            counts.update(dict(zip(labels, piece.nonzeros.tolist(), strict=True)))
+        return counts
+
     def _choose_storage(self) -> None:
-        nobs, widths = self._factors.nobs, np.diff(self._firsts)
+        nobs, widths = (self._census or self._factors).nobs, np.diff(self._firsts)
         wide_cells = sum(
-            prod(piece.values.shape)
-            for piece in self._pieces
-            if isinstance(piece, Stored)
-            and piece.values.shape[1] >= SPARSE_WIDTH
-            and piece.values.nnz <= SPARSE_DENSITY * prod(piece.values.shape)
+            nobs * len(labels)
+            for piece, labels in self._stored()
+            if len(labels) >= SPARSE_WIDTH
+            and self._nonzeros(piece, labels).sum() <= SPARSE_DENSITY * nobs * len(labels)
         )
         # Once some dummies are sparse, narrow ones go the same way at less cost.
         stored = [
@@ -203,7 +238,7 @@ class Columns:
         ]
         self.is_sparse = np.repeat(np.array(stored, dtype=bool), widths)
         self._owners = np.repeat(np.arange(len(widths)), widths)
-        check_memory(int((~self.is_sparse).sum()), nobs)
+        check_memory(int((~self.is_sparse).sum()), self._factors.nobs)
 
     @cached_property
     def _places(self) -> dict[Term, int]:
@@ -259,7 +294,3 @@ class Columns:
             else:
                 parts.append(sparse.csc_array(self.dense(ids[here], where)))
         return sparse.hstack(parts, format="csc")
-
-    def whole(self, ids: Index) -> Array:
-        """A few columns on all rows, for checks of the input."""
-        return self.dense(ids, slice(0, self._factors.nobs))

@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-import numpy as np
 import pandas as pd
 
-from hdmpy.arrays import Index, renumber
-from hdmpy.data.factors import Factors
-from hdmpy.data.grouping import Grouping, grouping
+from hdmpy.data.dataset import Dataset
+from hdmpy.data.grouping import Grouping
 from hdmpy.data.model import Model
-from hdmpy.data.periods import periods
+from hdmpy.data.timeline import Timeline
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import label
 from hdmpy.linalg.autocorrelation import Lags, has_pairs
@@ -26,14 +24,12 @@ class Dependence:
     Attributes
     ----------
     clusters : each clustering's groups, in the order of `clusterings`.
-    codes : each row's cluster in each clustering, or its period and its panel.
     lags : HAC errors in words.
     """
 
     score_variance: ScoreVariance
     clusterings: list[Grouping] = field(default_factory=list)
     clusters: list[Groups] = field(default_factory=list)
-    codes: list[Index] = field(default_factory=list)
     lags: str = ""
 
     def on(self, rows: Rows) -> "Dependence":
@@ -47,51 +43,46 @@ class Dependence:
         return "clustered by " + " and ".join(sizes) if sizes else self.lags
 
 
-def dependence(model: Model, roles: Roles, factors: Factors, rows: Rows) -> Dependence:
+def dependence(model: Model, roles: Roles, dataset: Dataset, rows: Rows) -> Dependence:
     if roles.clusters:
-        return _clustered(roles, factors, rows)
+        return _clustered(roles, dataset, rows)
     if model.is_serial:
-        return _autocorrelated(model, roles, factors, rows)
+        return _autocorrelated(model, roles, dataset, rows)
     return Dependence(ScoreVariance.independent(rows, robust=model.cov_type != "nonrobust"))
 
 
-def _clustered(roles: Roles, factors: Factors, rows: Rows) -> Dependence:
+def _clustered(roles: Roles, dataset: Dataset, rows: Rows) -> Dependence:
     if len(roles.clusters) > 2:
         raise ValueError("cluster= takes one or two columns.")
-    clusterings, codes = zip(*(grouping(factors, term) for term in roles.clusters), strict=True)
+    clusterings, clusters = zip(*map(dataset.grouping, roles.clusters), strict=True)
     for clustering in clusterings:
         if len(clustering.index) == 1:
             name = label(clustering.term)
             raise ValueError(f"There is only one cluster in {name}. Inference needs many.")
-    clusters = [Groups.of(rows, renumber(own)) for own in codes]
-    score_variance = ScoreVariance.clustered(rows, clusters)
-    return Dependence(score_variance, list(clusterings), clusters, list(codes))
+    return Dependence(ScoreVariance.clustered(rows, clusters), list(clusterings), list(clusters))
 
 
-def _autocorrelated(model: Model, roles: Roles, factors: Factors, rows: Rows) -> Dependence:
+def _autocorrelated(model: Model, roles: Roles, dataset: Dataset, rows: Rows) -> Dependence:
     time, panel = roles.columns.get("time"), roles.columns.get("panel")
-    units = np.zeros(factors.nobs, dtype=np.intp)
-    is_within_panels = panel is not None and model.cov_type == "HAC"
-    if panel is not None and is_within_panels:
-        units = grouping(factors, (panel,))[1]
+    units = dataset.grouping((panel,))[1] if panel and model.cov_type == "HAC" else None
     if time is None:
-        period = np.arange(factors.nobs) if factors.rows is None else factors.rows
+        period, reach, length = dataset.positions(), dataset.given_rows, rows.count
     else:
-        period = periods(time, factors.series(time), units if is_within_panels else None)
-    length = len(pd.unique(period))
+        timeline = Timeline.of(dataset, rows, time, units)
+        period, reach = timeline.period, int(timeline.periods.max()) + 1
+        length = len(pd.unique(timeline.periods))
     # The rule of Newey and West (1994).
     bandwidth = int(4 * (length / 100) ** (2 / 9)) if model.bandwidth is None else model.bandwidth
     text = f"HAC, {model.kernel} kernel, {counted(bandwidth, 'lag')} of {time or 'row order'}"
-    if is_within_panels:
+    if units:
         text += f" within {panel}"
-    elif length < factors.nobs:
+    elif length < rows.count:
         text += ", summed by period"
-    panels = Groups.of(rows, units) if is_within_panels else None
-    lags = Lags.of(rows.attach(period), int(period.max()) + 1, panels, bandwidth, model.kernel)
+    lags = Lags.of(period, reach, units, bandwidth, model.kernel)
     score_variance = ScoreVariance.autocorrelated(rows, lags)
     if bandwidth and not has_pairs(score_variance.parts[-1]):
         raise ValueError(
             f"No two rows of a series are within {counted(bandwidth, 'period')} of each other, so "
             "the HAC errors would have no lags. Check time= and panel=."
         )
-    return Dependence(score_variance, codes=[period, units], lags=text)
+    return Dependence(score_variance, lags=text)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from hdmpy.arrays import Array, Index
 from hdmpy.data.columns import Columns
+from hdmpy.data.dataset import Dataset, PerRow
 from hdmpy.data.dependence import Dependence
-from hdmpy.data.factors import Factors
 from hdmpy.data.fingerprint import Fingerprint
 from hdmpy.data.grouping import Grouping
 from hdmpy.data.model import Model
@@ -21,7 +20,7 @@ from hdmpy.formula.terms import Term, label
 from hdmpy.linalg.row_order import RowOrder
 from hdmpy.linalg.sample import Sample
 from hdmpy.messages import listing
-from hdmpy.rows.column import ROW_NUMBERS, Column
+from hdmpy.rows.column import Column
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,7 +42,7 @@ class Design:
 
     model: Model
     roles: Roles
-    factors: Factors
+    dataset: Dataset
     columns: Columns
     sample: Sample
     controls: Index
@@ -62,6 +61,12 @@ class Design:
     notes: list[str]
     certainties: tuple[Array, ...] = ()
 
+    def __enter__(self) -> "Design":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.dataset.release()
+
     @property
     def names(self) -> list[str]:
         """Those of all columns but the outcome."""
@@ -75,15 +80,9 @@ class Design:
         """The outcome as an unweighted vector."""
         return self.sample.unweighted.dense(self.outcome)[:, 0]
 
-    @property
-    def index(self) -> pd.Index:
-        """The data's labels of the sample's rows."""
-        index = self.factors.table.index
-        if self.factors.rows is not None:
-            index = index[self.factors.rows]
-        if self.sample.nobs < len(index):
-            index = index[self.sample.rows.collect(ROW_NUMBERS)]
-        return index
+    def per_row(self, matrix: Column) -> PerRow:
+        """Some columns on the sample's rows, for a result to show."""
+        return self.dataset.per_row(self.sample.rows, matrix)
 
     def set_aside(self, separated: Separated) -> "Design":
         """The design without the rows that a logit predicts perfectly, which are counted."""
@@ -94,7 +93,7 @@ class Design:
         reason = f"set aside as perfectly predicted by {terms}"
         return replace(
             self,
-            sample=replace(sample, order=RowOrder(sample.rows, self.columns, sample.sqrt_weights)),
+            sample=replace(sample, order=RowOrder(sample.rows, sample.source, sample.sqrt_weights)),
             dependence=self.dependence.on(sample.rows),
             lost=self.lost | {reason: self.lost.get(reason, 0) + separated.count},
             certainties=(*self.certainties, *separated.directions),
@@ -110,7 +109,9 @@ class Design:
         return Predictor(
             terms=terms,
             codings=self.columns.codings,
-            memory=remember(self.factors, [*terms, *(e.slopes for e in self.roles.effects)]),
+            memory=remember(
+                self.dataset.factors, [*terms, *(e.slopes for e in self.roles.effects)]
+            ),
             labels=self.label(ids),
             coef=coef,
             effects=list(absorbed),

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -13,7 +12,7 @@ import pandas as pd
 from hdmpy.arrays import Array, Index
 from hdmpy.data import arithmetic
 from hdmpy.data.lags import Calendar
-from hdmpy.data.memory import Memory
+from hdmpy.data.memory import Memory, Unanswered
 from hdmpy.data.periods import periods
 from hdmpy.data.table import Table
 from hdmpy.data.text import check_categories, holdings
@@ -46,13 +45,14 @@ class Evaluator:
     Attributes
     ----------
     uses_time : whether any expression has read other periods.
+    wholes : the parts that are known, by their text.
     """
 
     def __init__(self, table: Table, memory: Memory, caller: Mapping[str, Any]) -> None:
         self.table, self.memory, self._caller = table, memory, caller
         self.uses_time = False
         self._expressions: dict[str, Expression] = {}
-        self._wholes: dict[str, Whole] = {}
+        self.wholes: dict[str, Whole] = {}
 
     def expression(self, factor: Code) -> Expression:
         """A factor's code, with its names checked. The caller's objects are remembered."""
@@ -106,7 +106,7 @@ class Evaluator:
         columns = [name for name in expression.names if name in self.table]
         needs: dict[str, Array | None] = dict.fromkeys(columns)
         for part in expression.parts.values():
-            needs[part.call.text] = self._whole(part).missing
+            needs[part.call.text] = self.whole(part).missing
             if part.reads is Reads.GAPS:
                 self._check_handled(expression, part, columns)
         return needs
@@ -115,7 +115,7 @@ class Evaluator:
         """Refuse code that means to keep a column's gaps, but also needs its values there."""
         handled = {name for inner in part.call.within() for name in inner.names}
         for name in handled.intersection(columns):
-            if (self.table.gaps(name) & ~self._whole(part).missing).any():
+            if (self.table.gaps(name) & ~self.whole(part).missing).any():
                 raise ValueError(
                     f"{expression.text} deals with the gaps in {name!r}, but also needs its values "
                     "there. Fill them in the data, with fillna."
@@ -128,12 +128,12 @@ class Evaluator:
             missing |= self.table.gaps(name) if rows is None else rows
         return missing
 
-    def _whole(self, part: Part) -> Whole:
+    def whole(self, part: Part) -> Whole:
         text = part.call.text
-        if text not in self._wholes:
+        if text not in self.wholes:
             find = self._gaps_left if part.reads is Reads.GAPS else self._from_other_rows
-            self._wholes[text] = find(part)
-        return self._wholes[text]
+            self.wholes[text] = find(part)
+        return self.wholes[text]
 
     def _gaps_left(self, part: Part) -> Whole:
         """The gaps that a call does not fill. Its values wait until the sample is fixed."""
@@ -143,8 +143,10 @@ class Evaluator:
             missing |= self.missing(operand)
             if alias in call.conditions:
                 undecided |= self.missing(operand)
-        if missing.any():
-            trial = deepcopy(self.memory.states.get((Part, call.text), {}))
+        if missing.any() or self.memory.ask:
+            trial = self.memory.trial_states(
+                call.text, self.memory.states.get((Part, call.text), {})
+            )
             missing &= undecided | is_missing(self._run(call, None, trial))
         return Whole(None, missing)
 
@@ -168,6 +170,9 @@ class Evaluator:
         times = self.on_all_rows(timing.time)
         dated = np.flatnonzero(times.notna().to_numpy() & (unit >= 0))
         times, units, period = times.iloc[dated], unit[dated], np.full(nobs, -1)
+        if self.memory.numbering is not None:
+            period[dated] = self.memory.periods_of(times)
+            return Calendar(timing, unit, period)
         if self.memory.times is not None:  # New rows are counted in the periods of the fit.
             times = pd.concat([times, self.memory.times])
             units = np.minimum(np.arange(len(times)), len(dated))  # Its series alone decides.
@@ -216,14 +221,16 @@ class Evaluator:
             "_binary": arithmetic.binary,
             "_unary": arithmetic.unary,
             "_comparable": arithmetic.comparable,
-            "_call": partial(arithmetic.call, state),
-            "_method": arithmetic.method,
-            "_lag_method": lags.method if lags else arithmetic.method,
+            "_call": partial(arithmetic.call, self.memory.ask, state),
+            "_method": arithmetic.Method,
+            "_lag_method": lags.method if lags else arithmetic.Method,
         }
         try:
             with np.errstate(all="ignore"):  # Values that are not finite are reported by name.
                 values = eval(expression.code, scope)
             return in_row_order(unwrapped(values), self.table.nobs if rows is None else len(rows))
+        except Unanswered:
+            raise
         except Exception as error:
             message = f"Cannot evaluate {expression.text}: {error}"
             for alias, name in expression.values.items():
@@ -247,12 +254,14 @@ class Evaluator:
             elif name in table.floats:
                 scope[alias] = pd.Series(take(table.values(name), rows), copy=True)
             else:
-                scope[alias] = arithmetic.typed(take(table.labels(name), rows))
+                scope[alias] = arithmetic.typed(
+                    take(table.labels(name), rows), table.is_numeric.get(name)
+                )
         for alias, part in expression.parts.items():
             if part.reads is Reads.GAPS:
                 values = self._run(part.call, rows, states.setdefault((Part, part.call.text), {}))
             else:
-                values = take(self._whole(part).values, rows)
+                values = take(self.whole(part).values, rows)
             scope[alias] = on_data(values, retyped)
         return scope
 
@@ -294,7 +303,7 @@ class _Lags:
 
     def method(self, name: str) -> Callable[..., Any]:
         if self._part.reads is not Reads.PERIODS:
-            return arithmetic.method(name)
+            return arithmetic.Method(name)
 
         def by_calendar(data: Any, periods: int = 1) -> Any:
             before = self.lag(data, periods)

@@ -16,7 +16,7 @@ from hdmpy.data.table import Table
 from hdmpy.data.text import as_numbers, check_categories, check_spellings, tidied
 from hdmpy.data.values import as_series, take
 from hdmpy.formula.expressions import Categorical, Code
-from hdmpy.messages import counted, listing
+from hdmpy.messages import BadRows, listing
 
 
 class Factors:
@@ -43,7 +43,7 @@ class Factors:
 
     def on(self, rows: Index) -> "Factors":
         """The same factors on other rows, for a trial that teaches the transforms nothing."""
-        memory = replace(self.memory, states={}, levels={})
+        memory = replace(self.memory, states=self.memory.trial_states("rows", {}), levels={})
         trial = Factors(self.table, memory, self.memory.context)
         trial.rows = rows
         return trial
@@ -129,9 +129,9 @@ class Factors:
 
     def groups(self, factor: str) -> Levels:
         if not isinstance(factor, Code):
-            return self._levels(factor, self.series(factor), grouping=True)
+            return self.levels(factor, self.series(factor), grouping=True)
         value = self.evaluator.evaluate(factor, self.rows)
-        found = self._levels(factor, tidied(factor, as_series(factor, value)), grouping=True)
+        found = self.levels(factor, tidied(factor, as_series(factor, value)), grouping=True)
         return (
             replace(found, contrasts=value.contrasts) if isinstance(value, Categorical) else found
         )
@@ -151,12 +151,12 @@ class Factors:
         if name in table.matrices:
             values = take(table.matrices[name], self.rows)
         elif (name, False) in self.memory.levels:
-            return self._levels(name, self.series(name))
+            return self.levels(name, self.series(name))
         else:
             values = take(table.values(name), self.rows)
         if isinstance(values, pd.Series):
-            check_categories(name, table.labels(name), name in self.swept)
-            return self._levels(name, values)
+            self._check_labels(name, table.labels(name))
+            return self.levels(name, values)
         numbers = _numbers(name, values)
         return self._filled(name, numbers) if name in self.memory.filled else _finite(name, numbers)
 
@@ -181,15 +181,18 @@ class Factors:
         if not isinstance(value, Categorical) and value.ndim == 1:
             value = as_numbers(tidied(factor, pd.Series(value)))
             if isinstance(value, pd.Series):
-                check_categories(factor, value)
+                self._check_labels(factor, value)
                 value = Categorical(value)
         if not isinstance(value, Categorical):
             return _numbers(factor, value)
-        found = self._levels(factor, tidied(factor, as_series(factor, value)), value.levels)
+        found = self.levels(factor, tidied(factor, as_series(factor, value)), value.levels)
         if (found.codes < 0).any():
-            unmatched = counted(int((found.codes < 0).sum()), "row")
-            raise ValueError(f"{factor} has no level for {unmatched}.")
+            raise BadRows(f"{factor} has no level for ", int((found.codes < 0).sum()), ".")
         return replace(found, contrasts=value.contrasts)
+
+    def _check_labels(self, name: str, series: pd.Series) -> None:
+        if (name, False) not in self.memory.levels:
+            check_categories(name, series, name in self.swept)
 
     def mean(self, label: str, values: Array) -> float:
         """What fills a column's gaps: its mean on the fitted rows that have it."""
@@ -215,14 +218,16 @@ class Factors:
         ]
         return _finite(name, Numbers(numbers.labels, vectors))
 
-    def _levels(
+    def levels(
         self, name: str, series: pd.Series, given: Any = None, grouping: bool = False
     ) -> Levels:
+        """Labels as codes. The first ones seen under a name fix its levels."""
         try:
             codes, found = pd.factorize(series, sort=True)
         except TypeError:
             raise ValueError(f"{name} mixes values that have no order, or holds lists.") from None
-        found = pd.Index(found.tolist(), tupleize_cols=False)
+        if not isinstance(found, pd.DatetimeIndex):  # Those may be as many as the rows.
+            found = pd.Index(found.tolist(), tupleize_cols=False)
         known = self.memory.levels.get((name, grouping))
         if known is None and self.memory.fitted:
             raise ValueError(
@@ -271,9 +276,10 @@ def matrix_labels(name: str, matrix: Any) -> list[str]:
 def check_finite(name: str, values: Array) -> None:
     finite = np.isfinite(values)
     if not finite.all():
-        raise ValueError(
-            f"{name} is infinite or undefined in {counted(int((~finite).sum()), 'row')}, as the "
-            "log of zero or of a negative number is. Recode or drop those rows."
+        raise BadRows(
+            f"{name} is infinite or undefined in ",
+            int((~finite).sum()),
+            ", as the log of zero or of a negative number is. Recode or drop those rows.",
         )
 
 

@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hdmpy.arrays import Array, Index
+from hdmpy.arrays import Index
 from hdmpy.data.factors import Factors
-from hdmpy.formula.absorbed import Absorbed
 from hdmpy.formula.terms import Term, label
-from hdmpy.linalg.fixed_effects import FixedEffect
-from hdmpy.rows.groups import Groups
-from hdmpy.rows.interface import Rows
+from hdmpy.messages import listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +37,11 @@ def grouping(factors: Factors, term: Term) -> tuple[Grouping, Index]:
     return Grouping(term, pd.MultiIndex(levels, places, names=term)), codes
 
 
-def fixed_effect(absorbed: Absorbed, factors: Factors, rows: Rows, codes: Index) -> FixedEffect:
-    slopes = tuple(rows.attach(values) for values in slope_variables(absorbed, factors))
-    return FixedEffect(Groups.of(rows, codes), slopes, absorbed.has_intercept)
-
-
-def slope_variables(absorbed: Absorbed, factors: Factors) -> list[Array]:
-    return [factors.vector(slope, "slope variable") for slope in absorbed.slopes]
+def known_codes(factors: Factors, levels: Grouping) -> Index:
+    """Each row's place among levels that were found before."""
+    found, codes = grouping(factors, levels.term)
+    known = levels.index.get_indexer(found.index)
+    if (known < 0).any():
+        unseen = listing(found.index[known < 0].tolist())
+        raise ValueError(f"{label(levels.term)} has levels that the model has not seen: {unseen}.")
+    return known[codes]

@@ -1,6 +1,7 @@
 """The one sample mask, fixed before any transform learns from the data."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from hdmpy.data.encodings import Gap
 from hdmpy.data.factors import Factors, matrix_labels
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term
-from hdmpy.messages import counted, listing, warn
+from hdmpy.messages import BadRows, listing, warn
 
 COSTLY = 0.1  # Gaps in candidates get a warning once they cost this share of the rows.
 
@@ -32,6 +33,35 @@ class Mask:
     lost: dict[str, int]
     indicators: list[Term]
     notes: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """What gaps cost. The tallies of the data's parts add up.
+
+    Attributes
+    ----------
+    lacking, among_used : by label, the rows that lack it: of all, and of those that are used.
+    sources : each such label's variable, and its place there if that is a matrix.
+    used, usable : the rows that are used, and those that would be if no candidate had gaps.
+    """
+
+    lacking: Counter[str]
+    among_used: Counter[str]
+    sources: dict[str, tuple[str, int | None]]
+    weightless: int
+    used: int
+    usable: int
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            lacking=self.lacking + other.lacking,
+            among_used=self.among_used + other.among_used,
+            sources=self.sources | other.sources,
+            weightless=self.weightless + other.weightless,
+            used=self.used + other.used,
+            usable=self.usable + other.usable,
+        )
 
 
 def find_gaps(
@@ -62,49 +92,73 @@ def complete(gaps: Iterable[Missing], nobs: int) -> Array:
     return present
 
 
-def fix_sample(roles: Roles, factors: Factors, columns: Columns, fill: bool) -> Mask:
+def _in_candidates(
+    roles: Roles, factors: Factors, sources: Mapping[str, tuple[str, int | None]]
+) -> tuple[set[str], set[str]]:
+    """The labels that only candidates need, and those that only candidate controls do."""
+    if not sources:
+        return set(), set()
+
+    def not_needed_by(terms: list[Term]) -> set[str]:
+        needed = {name for term in terms for factor in term for name in factors.needs(factor)}
+        return {label for label, (variable, _) in sources.items() if variable not in needed}
+
+    essential = [*roles.grouping_terms, *roles.unpenalised_terms]
+    return not_needed_by(essential), not_needed_by([*essential, *roles.instruments.values()])
+
+
+def choose_rows(roles: Roles, factors: Factors, columns: Columns, fill: bool) -> Tally:
     """Set the rows to use. With `fill`, a row stays if it lacks only candidate controls."""
     nobs = factors.table.nobs
     gaps = find_gaps(factors, [*roles.grouping_terms, *columns.other_terms], columns)
-    lost = {label: int(gap.rows.sum()) for label, gap in gaps.items()}
-
-    def not_needed_by(terms: list[Term]) -> dict[str, Missing]:
-        needed = {name for term in terms for factor in term for name in factors.needs(factor)}
-        return {label: gap for label, gap in gaps.items() if gap.variable not in needed}
-
-    essential = [*roles.grouping_terms, *roles.unpenalised_terms]
-    in_candidates = not_needed_by(essential) if gaps else {}
-    in_controls = not_needed_by([*essential, *roles.instruments.values()]) if gaps else {}
-    filled = in_controls if fill else {}
+    sources = {label: (gap.variable, gap.place) for label, gap in gaps.items()}
+    in_candidates, in_controls = _in_candidates(roles, factors, sources)
+    filled = in_controls if fill else set()
     present = complete((gap for label, gap in gaps.items() if label not in filled), nobs)
     usable = complete((gap for label, gap in gaps.items() if label not in in_candidates), nobs)
 
+    weightless = np.zeros(nobs, dtype=bool)
     if "weights" in roles.columns and present.any():
         weightless = _weightless(factors, roles.columns["weights"], present)
-        if weightless.any():
-            lost["zero weight"] = int(weightless.sum())
-            present, usable = present & ~weightless, usable & ~weightless
-    lost = {label: count for label, count in lost.items() if label not in filled}
-    _check_enough_rows(present, lost)
+        present, usable = present & ~weightless, usable & ~weightless
     factors.rows = None if present.all() else np.flatnonzero(present)
-    factors.memory.filled = {gap.variable for gap in filled.values()}
+    factors.memory.filled = {gaps[label].variable for label in filled}
+    return Tally(
+        lacking=Counter({label: int(gap.rows.sum()) for label, gap in gaps.items()}),
+        among_used=Counter({label: int(gaps[label].rows[present].sum()) for label in filled}),
+        sources=sources,
+        weightless=int(np.count_nonzero(weightless)),
+        used=factors.nobs,
+        usable=int(np.count_nonzero(usable)),
+    )
+
+
+def mask_of(tally: Tally, roles: Roles, factors: Factors, fill: bool) -> Mask:
+    """What the choice of rows means for the model. Labels keep the order of `tally.sources`."""
+    in_candidates, in_controls = _in_candidates(roles, factors, tally.sources)
+    filled = in_controls if fill else set()
+    factors.memory.filled = {tally.sources[label][0] for label in filled}
+    lost = {label: tally.lacking[label] for label in tally.sources if label not in filled}
+    if tally.weightless:
+        lost["zero weight"] = tally.weightless
+    check_enough_rows(tally.used, lost)
 
     notes = []
-    if present.sum() < (1 - COSTLY) * usable.sum():
-        costly = sorted(in_candidates.keys() - filled.keys(), key=lambda k: (-lost[k], k))
+    if tally.used < (1 - COSTLY) * tally.usable:
+        costly = sorted(in_candidates - filled, key=lambda k: (-lost[k], k))
         if costly[0] in in_controls:
             advice = 'missing="indicator" keeps those rows.'
         else:
             advice = "Leave those instruments out, or fill their gaps in the data."
         notes.append(
-            f"Gaps in candidates ({listing(costly, 3)}) cost {usable.sum() - present.sum():,} of "
-            f"{usable.sum():,} rows. {advice}"
+            f"Gaps in candidates ({listing(costly, 3)}) cost {tally.usable - tally.used:,} of "
+            f"{tally.usable:,} rows. {advice}"
         )
         warn(notes[-1])
     indicators: list[Term] = [
-        (Gap.of(label, gap.variable, gap.place),)
-        for label, gap in filled.items()
-        if gap.rows[present].any()
+        (Gap.of(label, *source),)
+        for label, source in tally.sources.items()
+        if tally.among_used[label]
     ]
     return Mask(lost, indicators, notes)
 
@@ -113,17 +167,16 @@ def _weightless(factors: Factors, column: str, present: Array) -> Array:
     """The rows whose weight is zero."""
     weights = factors.on(np.flatnonzero(present)).vector(column, "weight")
     if (weights < 0).any():
-        negative = counted(int((weights < 0).sum()), "row")
-        raise ValueError(f"The weights {column!r} are negative in {negative}.")
+        raise BadRows(f"The weights {column!r} are negative in ", int((weights < 0).sum()), ".")
     weightless = present.copy()
     weightless[present] = weights == 0
     return weightless
 
 
-def _check_enough_rows(present: Array, lost: dict[str, int]) -> None:
-    if present.sum() >= 2:
+def check_enough_rows(used: int, lost: Mapping[str, int]) -> None:
+    if used >= 2:
         return
-    message = "The data has " + ("only one complete row." if present.any() else "no complete rows.")
+    message = "The data has " + ("only one complete row." if used else "no complete rows.")
     if lost:
         worst = sorted(lost, key=lost.__getitem__, reverse=True)
         message += f" Rows missing: {listing([f'{label} ({lost[label]:,})' for label in worst])}."

@@ -19,6 +19,7 @@ class Model:
     ----------
     instrumented : whether the formula must have, or else must not have, the bracket.
     extra : further single columns that an estimator needs, by keyword.
+    needs_memory : why the call needs all the rows in memory, if it does.
     context : the caller's objects that the formula names, once it has been read.
     """
 
@@ -38,6 +39,7 @@ class Model:
     missing: str = "drop"
     instrumented: bool = False
     extra: dict[str, str | None] = field(default_factory=dict)
+    needs_memory: str | None = None
     context: Context = field(default_factory=Context)
 
     def __post_init__(self) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from hdmpy.arrays import Array, Index
+from hdmpy.arrays import Array, Index, Sparse
 from hdmpy.data.text import as_numbers
 
 COARSE = 5  # Times that are typically this many ticks apart, as weeks are, may be off by a few.
@@ -15,27 +16,43 @@ MOST_HOLIDAYS = 0.12  # Of the working days. If more are absent, they are gaps.
 
 
 def periods(name: str, times: pd.Series, units: Index | None = None) -> Index:
-    """Each row's period, from zero. `units` holds the panels' codes, if there are any.
+    """Each row's period, from zero. `units` holds the panels' codes, if there are any."""
+    codes, distinct = distinct_times(name, times)
+    steps = None if units is None else successions(units, codes, len(distinct))
+    return numbering(name, distinct, steps, len(codes))[codes]
+
+
+def distinct_times(name: str, times: pd.Series) -> tuple[Index, pd.Index]:
+    """Each value's place among the distinct times, and those in order."""
+    return pd.factorize(_as_times(name, times), sort=True)
+
+
+def successions(units: Index, codes: Index, count: int) -> Sparse:
+    """Times × times: how often one is the next after another within a unit."""
+    unit, time = np.divmod(np.unique(units * count + codes), count)
+    same_unit = unit[1:] == unit[:-1]
+    earlier, later = time[:-1][same_unit], time[1:][same_unit]
+    return sparse.csr_array((np.ones(len(later)), (earlier, later)), (count, count))
+
+
+def numbering(name: str, distinct: pd.Index, within_units: Sparse, nobs: int) -> Index:
+    """The period of each distinct time, given their `successions` if there are units.
 
     The readings of the calendar are tried in turn. The first under which rows follow each other,
     and no two times of one series fall together, is the one used.
     """
-    codes, distinct = pd.factorize(_as_times(name, times), sort=True)
     if len(distinct) == 1:
-        return codes
-    is_series = units is not None or len(distinct) == len(codes)
-    if units is None:
-        earlier, later = np.arange(len(distinct) - 1), np.arange(1, len(distinct))
-    else:
-        unit, time = np.divmod(np.unique(units * len(distinct) + codes), len(distinct))
-        same_unit = unit[1:] == unit[:-1]
-        earlier, later = time[:-1][same_unit], time[1:][same_unit]
+        return np.zeros(1, dtype=np.intp)
+    is_series = within_units is not None or len(distinct) == nobs
+    if within_units is None:
+        within_units = sparse.eye_array(len(distinct), k=1)
+    pairs = sparse.coo_array(within_units)
     for period in _readings(distinct):
-        steps = period[later] - period[earlier]
+        steps = period[pairs.col] - period[pairs.row]
         if is_series and (steps <= 0).any():
             continue
-        if (steps == 1).sum() >= LEAST_ADJACENT * len(steps):
-            return (period - period.min())[codes]
+        if pairs.data[steps == 1].sum() >= LEAST_ADJACENT * pairs.data.sum():
+            return period - period.min()
     raise ValueError(
         f"The time column {name!r} is unevenly spaced, so it is not clear how long a period is. "
         "Number its periods 1, 2, 3 and so on."

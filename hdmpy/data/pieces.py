@@ -170,11 +170,13 @@ class Stored:
             product = _row_products(product, sparse.csr_array(factor))
         self.values = sparse.csc_array(product)
 
-    def drop_empty(self) -> Array:
-        """Drop the columns that are all zero. Returns whether each one stays."""
-        is_used = abs(self.values).sum(axis=0) > 0
-        self.values = self.values[:, is_used]
-        return is_used
+    @property
+    def nonzeros(self) -> Index:
+        """Each column's number of them."""
+        return np.diff(np.append(0, (self.values.data != 0).cumsum())[self.values.indptr])
+
+    def keep(self, is_kept: Array) -> None:
+        self.values = self.values[:, is_kept]
 
     def inner(self, weights: Array) -> Array:
         return (self.values.T @ weights.T).T

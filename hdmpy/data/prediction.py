@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -12,21 +12,33 @@ from hdmpy.arrays import Array
 from hdmpy.data.columns import Columns
 from hdmpy.data.encodings import Levels
 from hdmpy.data.factors import Factors
-from hdmpy.data.grouping import Grouping, fixed_effect, grouping
+from hdmpy.data.grouping import Grouping, known_codes
 from hdmpy.data.mask import complete, find_gaps
 from hdmpy.data.memory import Memory
 from hdmpy.data.table import Table
 from hdmpy.formula.absorbed import Absorbed
 from hdmpy.formula.coding import Coding
 from hdmpy.formula.expressions import Code
-from hdmpy.formula.terms import Term, label
+from hdmpy.formula.terms import Term
+from hdmpy.linalg.fixed_effects import FixedEffect
 from hdmpy.linalg.source import Reader
 from hdmpy.messages import listing
+from hdmpy.rows.groups import Groups
 from hdmpy.rows.local import LocalRows
 from hdmpy.tolerances import UNSEPARATED
 
 TRIAL_ROWS = 40  # On these, a factor is evaluated again to see whether it depends on the others.
 SAME = 1e-9  # Values that differ by less than this share are the same.
+
+
+class Prediction(Protocol):
+    """One prediction for each row of some data in memory."""
+
+    @property
+    def predictors(self) -> list["Predictor"]:
+        """The linear ones that it is made from."""
+
+    def __call__(self, data: Any) -> pd.Series: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +52,12 @@ class Predictor:
     coef: Array
     effects: Sequence[tuple[Absorbed, Grouping, Array]]
 
+    @property
+    def predictors(self) -> list["Predictor"]:
+        return [self]
+
     def __call__(self, data: Any) -> pd.Series:
-        table = Table(data)
+        table = Table(data, self.memory.is_numeric)
         factors = Factors(table, self.memory, self.memory.context)
         columns = Columns([self.terms], factors)
         absorbed = [effect.term + effect.slopes for effect, _, _ in self.effects]
@@ -76,14 +92,12 @@ class Predictor:
         rows = LocalRows(factors.nobs, len(self.labels))
         predicted = Reader(columns).combine(slopes)
         for effect, levels, coefficients in self.effects:
-            found, codes = grouping(factors, effect.term)
-            known = levels.index.get_indexer(found.index)
-            if (known < 0).any():
-                unseen = listing(found.index[known < 0].tolist())
-                raise ValueError(
-                    f"{label(effect.term)} has levels that the model has not seen: {unseen}."
-                )
-            predicted += fixed_effect(effect, factors, rows, known[codes]).fitted(coefficients)
+            groups = Groups.of(rows, known_codes(factors, levels))
+            variables = (
+                rows.attach(factors.vector(own, "slope variable")) for own in effect.slopes
+            )
+            absorbed = FixedEffect(groups, tuple(variables), effect.has_intercept)
+            predicted += absorbed.fitted(coefficients)
         return rows.collect(predicted)
 
 
@@ -93,6 +107,10 @@ class Probability:
 
     log_odds: Predictor
     certainties: list[Predictor]
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [self.log_odds, *self.certainties]
 
     def __call__(self, data: Any) -> pd.Series:
         probability = scipy.special.expit(self.log_odds(data))
@@ -107,7 +125,7 @@ def remember(factors: Factors, terms: Iterable[Term]) -> Memory:
 
     A rank or a group mean cannot be repeated. It shows by changing when rows are left out.
     """
-    memory = replace(factors.memory, fitted=True, unrepeatable={})
+    memory = replace(factors.memory, fitted=True, unrepeatable={}, numbering=None, ask=None)
     some = np.arange(0, min(factors.nobs, 2 * TRIAL_ROWS), 2)
     trial = factors.again(some if factors.rows is None else factors.rows[some], memory)
     for factor in {f for term in terms for f in term if isinstance(f, Code)}:

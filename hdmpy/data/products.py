@@ -12,7 +12,9 @@ from math import prod
 
 import numpy as np
 
+from hdmpy.data import moments
 from hdmpy.data.columns import Columns
+from hdmpy.data.dataset import Dataset
 from hdmpy.data.encodings import Levels
 from hdmpy.data.factors import Factors
 from hdmpy.data.overlaps import Endogeneity
@@ -24,7 +26,7 @@ from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.row_order import RowOrder
 from hdmpy.linalg.sample import Sample
 from hdmpy.linalg.score_variance import ScoreVariance
-from hdmpy.linalg.source import Reader
+from hdmpy.linalg.source import Reader, Source
 from hdmpy.rows.column import ONES
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import ABSORBED
@@ -50,9 +52,10 @@ class Coded:
     parents: dict[Term, list[Term]]
 
 
-def code_terms(roles: Roles, factors: Factors, rows: Rows, effects: Sequence[FixedEffect]) -> Coded:
+def code_terms(roles: Roles, dataset: Dataset, effects: Sequence[FixedEffect]) -> Coded:
+    factors = dataset.factors
     _check_ratios(roles, factors)
-    coder = _Coder(roles, factors, rows, effects)
+    coder = _Coder(roles, dataset, effects)
     targets = roles.treatments | roles.endogenous
     for term in sorted((roles.kept | targets).values(), key=len):
         coder.add(term, coder.target_blocks(term) if key(term) in targets else coder.blocks(term))
@@ -86,18 +89,18 @@ def code_terms(roles: Roles, factors: Factors, rows: Rows, effects: Sequence[Fix
     return Coded(roles, codings, list(added.values()), parents)
 
 
-def product_slack(targets: list[Term], factors: Factors) -> float:
+def product_slack(targets: list[Term], dataset: Dataset) -> float:
     """The share of a product target that is its own, if its factors lie far from zero.
 
     The rest is a blend of its lower-order terms, which must not be taken for collinearity.
     """
 
     def share(factor: str) -> float:
-        value = factors[factor]
+        value = dataset.factors[factor]
         if isinstance(value, Levels) or len(value.labels) != 1:
             return 1.0
-        (values,) = value.vectors
-        return float(values.std() / np.sqrt(np.mean(values**2)))
+        total, squares = dataset.sum(moments.sums, factor)
+        return float(np.sqrt(max(1 - total**2 / (dataset.nobs * squares), 0))) if squares else 1.0
 
     shares = [prod(map(share, term)) for term in targets if len(term) > 1]
     return max(min(shares, default=1.0), LEAST_SLACK)
@@ -106,11 +109,9 @@ def product_slack(targets: list[Term], factors: Factors) -> float:
 class _Coder:
     """Hands out blocks to terms, one after another."""
 
-    def __init__(
-        self, roles: Roles, factors: Factors, rows: Rows, effects: Sequence[FixedEffect]
-    ) -> None:
-        self._roles, self._factors = roles, factors
-        self._rows, self._effects = rows, effects
+    def __init__(self, roles: Roles, dataset: Dataset, effects: Sequence[FixedEffect]) -> None:
+        self._roles, self._factors = roles, dataset.factors
+        self._dataset, self._effects = dataset, effects
         self.codings: dict[Term, list[Coding]] = {}
         self._blocks: dict[Term, list[Block]] = {}
         has_constant = roles.intercept or any(effect.has_intercept for effect in effects)
@@ -162,10 +163,12 @@ class _Coder:
                 added[k] = term
         return added
 
-    def _columns(self, groups: list[list[Term]], codings: dict[Term, list[Coding]]) -> Columns:
-        columns = Columns(groups, self._factors)
-        columns.evaluate(groups, codings)
-        return columns
+    def _columns(self, groups: list[list[Term]], codings: dict[Term, list[Coding]]) -> Source:
+        return self._dataset.source(Columns(groups, self._factors), groups, codings)
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return self._dataset.rows(width=sum(map(len, self._roles.regressors)))
 
     def _projection(self, codings: dict[Term, list[Coding]]) -> Projection:
         """The projection on the fixed effects, the intercept and these terms, without weights."""
@@ -188,7 +191,7 @@ class _Coder:
     def _is_spanned(self, codings: dict[Term, list[Coding]], by: Projection) -> bool:
         """One random blend of the columns stands for all of them."""
         columns = self._columns([list(codings)], codings)
-        mix = np.random.default_rng(0).uniform(1, 2, (len(columns.names), 1))
+        mix = np.random.default_rng(0).uniform(1, 2, (len(columns.is_sparse), 1))
         blend = by.purge(Reader(columns).combine(mix), 1)
         return bool(blend.norms[0] <= ABSORBED * blend.spreads[0])
 

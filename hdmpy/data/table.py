@@ -1,7 +1,7 @@
 """The user's data, read by position and never changed."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -21,14 +21,18 @@ SMALL = 2**19  # Up to this many numbers, one copy of a frame costs less than vi
 class Table:
     """Named vectors and named matrices.
 
+    Parameters
+    ----------
+    is_numeric : for columns of text, whether they hold numbers, if that is already known.
+
     Attributes
     ----------
     position : each vector's place in the frame.
     plain : the vectors that are stored as numbers, which can be read in bulk.
     """
 
-    def __init__(self, data: Any) -> None:
-        self.data = data
+    def __init__(self, data: Any, is_numeric: Mapping[str, bool] | None = None) -> None:
+        self.data, self.is_numeric = data, is_numeric or {}
         self.matrices: dict[str, Any] = {}
         self._frame: pd.DataFrame | ForeignFrame
         if isinstance(data, Mapping):
@@ -45,7 +49,7 @@ class Table:
             names, self.plain = self._frame.names, self._frame.numeric()
         else:
             raise TypeError(
-                "data must be a pandas, polars or pyarrow frame in memory, or a mapping such as "
+                "data must be a pandas, polars, pyarrow or Dask frame, or a mapping such as "
                 f'{{"y": y, "X": X}}, not {type(data).__name__}.'
             )
         self.nobs = len(self.index)
@@ -116,6 +120,10 @@ class Table:
             advice = "It is in the index: pass data.reset_index()."
         return ValueError(f"The data has no column {name!r}. {advice}")
 
+    def check_distinct(self, names: Iterable[str]) -> None:
+        for name in self._repeated.intersection(names):
+            raise ValueError(f"The data has several columns named {name!r}. Rename them.")
+
     def grid(self, names: list[str]) -> Grid:
         """Plain columns, to be read in bulk."""
         if isinstance(self._frame, ForeignFrame):
@@ -129,8 +137,7 @@ class Table:
             raise ValueError(f"{name!r} is a matrix, where a single column is needed.")
         if name not in self.position:
             raise self.unknown(name)
-        if name in self._repeated:
-            raise ValueError(f"The data has several columns named {name!r}. Rename them.")
+        self.check_distinct([name])
         if isinstance(self._frame, ForeignFrame):
             return self._frame.column(name)
         series = self._frame[self._frame.columns[self.position[name]]]
@@ -150,7 +157,7 @@ class Table:
             if name in self.plain and self._numbers is not None:
                 self._values[name] = self._numbers[:, self.position[name]].copy()
             else:
-                self._values[name] = as_numbers(self.labels(name))
+                self._values[name] = as_numbers(self.labels(name), self.is_numeric.get(name))
         return self._values[name]
 
     def gaps(self, name: str) -> Array:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from enum import IntEnum, auto
 from numbers import Real
 from typing import Any
 
@@ -16,6 +17,7 @@ from hdmpy.messages import listing, warn
 
 NUMBER_LIKE = re.compile(r"[-+(−]?[$€£]?\s?[-+]?[\d.,'\s]*\d[\d.,'\s]*([eE][-+]?\d+)?\s?[%$€£)-]?")
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(?P<decimals>\.\d+)?")
+DOUBTFUL = re.compile(r"-?(\d+|[1-9]\d{0,2}\.\d{3})|.*_.*")
 MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 DATE_LIKE = re.compile(
     rf"""\d{{1,4}}([-/.])\d{{1,2}}\1\d{{1,4}}(\b|T)      # 2020-01-05, 1/5/20
@@ -87,38 +89,65 @@ def _respelled(name: str, values: list[Any]) -> list[Any]:
     return spelled
 
 
-def as_numbers(series: pd.Series) -> Array | pd.Series:
+class Reading(IntEnum):
+    """What a column of objects or text holds. Of its parts' readings, the greatest is its own."""
+
+    NOTHING = auto()
+    CODES = auto()  # Whole numbers as text may as well be codes, and 1.200 may as well be 1,200.
+    NUMBERS = auto()
+    LABELS = auto()
+
+    @classmethod
+    def of(cls, distinct: pd.Index) -> "Reading":
+        if not len(distinct):
+            return cls.NOTHING
+        if not all(isinstance(v, Real | Decimal | np.bool_ | str) for v in distinct):
+            return cls.LABELS
+        try:
+            for value in distinct:
+                float(value)
+        except ValueError:
+            return cls.LABELS
+        is_doubtful = all(isinstance(v, str) and DOUBTFUL.fullmatch(v) for v in distinct)
+        return cls.CODES if is_doubtful else cls.NUMBERS
+
+    @property
+    def is_numeric(self) -> bool:
+        return self in (Reading.NOTHING, Reading.NUMBERS)
+
+
+def needs_reading(dtype: Any) -> bool:
+    """Whether only its values can tell if a column of this type holds numbers."""
+    return dtype.kind in "OUS" and not isinstance(dtype, pd.CategoricalDtype)
+
+
+def as_numbers(series: pd.Series, is_numeric: bool | None = None) -> Array | pd.Series:
     """Floats, if the column holds numbers beyond doubt; else the column. Spans count in days."""
     if series.dtype.kind in "fiub":
         return series.to_numpy(dtype=float, na_value=np.nan)
     if series.dtype.kind == "m":
         return (series / pd.Timedelta(days=1)).to_numpy(dtype=float, na_value=np.nan)
-    if series.dtype.kind not in "OUS" or isinstance(series.dtype, pd.CategoricalDtype):
+    if not needs_reading(series.dtype):
         return series
     codes, distinct = pd.factorize(series)
-    if not all(isinstance(v, Real | Decimal | np.bool_ | str) for v in distinct):
+    if not (Reading.of(distinct).is_numeric if is_numeric is None else is_numeric):
         return series
-    try:
-        numbers = np.array([float(value) for value in distinct])
-    except ValueError:
-        return series
-    # Whole numbers written as text may as well be codes, and 1.200 may as well be 1,200.
-    texts = [value for value in distinct if isinstance(value, str)]
-    doubtful = re.compile(r"-?(\d+|[1-9]\d{0,2}\.\d{3})|.*_.*")
-    if len(texts) == len(distinct) > 0 and all(map(doubtful.fullmatch, texts)):
-        return series
-    return np.append(numbers, np.nan)[codes]
+    return np.array([*map(float, distinct), np.nan])[codes]
 
 
 def check_categories(name: str, series: pd.Series, swept: bool = False) -> None:
     """Refuse a bare term whose values are not clearly categories."""
-    counts = series.value_counts()
+    check_counts(name, series.value_counts(), swept)
+
+
+def check_counts(name: str, counts: pd.Series, swept: bool) -> None:
+    """The same, from the number of rows with each value."""
     counts = counts[counts > 0]
     if counts.empty:
         return
     texts = [str(value) for value in counts.index]
     numeric = np.array([bool(NUMBER_LIKE.fullmatch(text)) for text in texts])
-    if isinstance(series.dtype, pd.CategoricalDtype):
+    if isinstance(counts.index.dtype, pd.CategoricalDtype):
         # read_stata makes a Categorical of any column in which one value has a label.
         if 0.5 < numeric.mean() < 1:
             raise ValueError(

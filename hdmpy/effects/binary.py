@@ -20,11 +20,10 @@ EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitt
 def as_binary(rows: Rows, role: str, name: str, values: Column) -> tuple[Column, float]:
     """A variable with two values as zeros and ones, and the larger value, which is the one."""
     low, high = extremes(rows, values)
-    if rows.sum(_first_other, values, low, high):
-        count = len(np.unique(rows.collect(values)))
+    if others := rows.sum(_first_other, values, low, high):
         raise ValueError(
-            f"The {role} {name!r} must have two values, but has {count:,}. "
-            f"Write, for instance, I({name} > 0)."
+            f"The {role} {name!r} must have two values, but has {low:g}, {others[0]:g} and "
+            f"{high:g}. Write, for instance, I({name} > 0)."
         )
     return derive(np.asarray, values.equals(high), float), float(high)
 

@@ -30,7 +30,8 @@ class Categorical:
     levels: Any = None
 
 
-FUNCTIONS = {name: f for name, f in TRANSFORMS.items() if name != "hashed"} | {"C": Categorical}
+FUNCTIONS: dict[str, Any] = {name: f for name, f in TRANSFORMS.items() if name != "hashed"}
+FUNCTIONS["C"] = Categorical
 
 
 def lookup(name: str, context: Mapping[str, Any]) -> Any:

@@ -7,8 +7,9 @@ from typing import Generic, Protocol, TypeVar
 import numpy as np
 
 from hdmpy.arrays import Array, Index
-from hdmpy.learners.folds import random_folds
+from hdmpy.learners.folds import Folds, given_folds, random_folds
 from hdmpy.learners.problem import LassoProblem
+from hdmpy.linalg.sample import Sample
 from hdmpy.messages import check_count
 from hdmpy.progress import progress
 from hdmpy.rows.column import Column, derive
@@ -41,22 +42,36 @@ class HeldOut(Generic[OwnFit]):
 
 @dataclass(frozen=True, kw_only=True)
 class CrossFitting:
-    """How many folds there are, and how many random splits into them."""
+    """The number of folds and of random splits into them, or else the column that holds them."""
 
-    folds: int = 5
+    folds: int | str = 5
     repeats: int = 5
     seed: int = 0
 
     def __post_init__(self) -> None:
-        check_count("folds", self.folds, 2)
+        if self.column is None:
+            check_count("folds", self.folds, 2)
         check_count("repeats", self.repeats, 1)
+        if self.column and self.repeats not in (1, CrossFitting.repeats):
+            raise ValueError("A column of folds is one split, so repeats= has no effect.")
+
+    @property
+    def column(self) -> str | None:
+        return self.folds if isinstance(self.folds, str) else None
+
+    def _splits(self, sample: Sample, strata: Column | None) -> list[Folds]:
+        if not isinstance(self.folds, str):
+            return random_folds(sample, self.folds, self.repeats, self.seed, strata)
+        folds, clusters = given_folds(sample, self.folds), sample.score_variance.clusters
+        if clusters and not any(own.is_constant(sample.rows, folds.labels) for own in clusters):
+            raise ValueError(f"The folds in {self.folds!r} split clusters. Give each one fold.")
+        return [folds]
 
     def run(
         self, learner: Learner[OwnFit], problem: LassoProblem, strata: Column | None = None
     ) -> Iterator[HeldOut[OwnFit]]:
         """Cross-fit a learner on each split in turn."""
-        splits = random_folds(problem.sample, self.folds, self.repeats, self.seed, strata)
-        for folds in progress(splits, "Cross-fitting"):
+        for folds in progress(self._splits(problem.sample, strata), "Cross-fitting"):
             fits = [learner.fit(problem.on(folds.train(fold))) for fold in range(folds.count)]
             predictions = derive(_own_fold, folds.labels, *(fit.predictions for fit in fits))
             yield HeldOut(fits, problem.sample.rows.store(predictions))

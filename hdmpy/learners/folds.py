@@ -1,16 +1,19 @@
-"""Ways to hold rows out. Random folds are dealt from a sort of all rows."""
+"""Ways to hold rows out."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from hdmpy.arrays import Index
+from hdmpy.arrays import Index, hashed
 from hdmpy.linalg.sample import Sample
 from hdmpy.messages import check_count, check_flags
 from hdmpy.rows.cells import listed
-from hdmpy.rows.column import Column, look_up
+from hdmpy.rows.column import ROW_NUMBERS, Column, derive, look_up
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
+from hdmpy.rows.local import LocalRows
+
+TIME_BINS = 2**14  # Partitioned rows are counted in so many, to cut time into even stretches.
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,7 @@ class Folds:
     windows: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, rows: Rows, labels: Index) -> "Folds":
+    def of(cls, rows: LocalRows, labels: Index) -> "Folds":
         count = int(labels.max()) + 1
         return cls(rows, rows.attach(labels.astype(np.min_scalar_type(-count))), count)
 
@@ -79,6 +82,7 @@ class Folds:
 
 def ranked_units(sample: Sample, clusters: Groups | None) -> Groups:
     """The clusters, or else the rows, numbered by first appearance in the sample's order."""
+    assert isinstance(sample.rows, LocalRows)
     order = sample.order.among(sample.rows)
     if clusters is None:
         return Groups.of(sample.rows, order.argsort())
@@ -95,13 +99,13 @@ def random_folds(
     With two clusterings the coarser one is kept whole. Unclustered rows can be stratified.
     """
     rows, lags, clusters = sample.rows, sample.score_variance.lags, sample.score_variance.clusters
+    if not isinstance(rows, LocalRows):
+        return _without_sorting(sample, count, repeats, seed)
     if lags:
         _, units = listed(rows, lags.stamps, lags.span)
     else:
         units = ranked_units(sample, clusters[0] if clusters else None)
-    if count > units.count:
-        kind = "clusters" if clusters else "rows"
-        raise ValueError(f"folds={count} is more than the {units.count} {kind}. Use fewer folds.")
+    _check_count(sample, count, units.count)
 
     rng, unit, splits = np.random.default_rng(seed), rows.collect(units.codes), []
     for _ in range(repeats):
@@ -116,14 +120,63 @@ def random_folds(
     return splits
 
 
-def rolling_folds(rows: Rows, period: Index, origin: int, rolling: Rolling) -> Folds:
-    tested = np.unique(period[period >= origin + rolling.horizon])
-    if len(tested) < 2 or (period <= origin).sum() < 3:
+def _check_count(sample: Sample, count: int, units: int) -> None:
+    if count > units:
+        kind = "clusters" if sample.score_variance.clusters else "rows"
+        raise ValueError(f"folds={count} is more than the {units} {kind}. Use fewer folds.")
+
+
+def _without_sorting(sample: Sample, count: int, repeats: int, seed: int) -> list[Folds]:
+    """For partitioned rows. A fold follows from a row's time, cluster or number."""
+    rows, lags, clusters = sample.rows, sample.score_variance.lags, sample.score_variance.clusters
+    units = clusters[0] if clusters else None
+    if lags:
+        width = -(-lags.span // TIME_BINS)
+        _, units = listed(rows, derive(np.floor_divide, lags.stamps, width), TIME_BINS)
+    _check_count(sample, count, units.count if units else rows.count)
+
+    rng, splits = np.random.default_rng(seed), []
+    for _ in range(repeats):
+        if units is None:
+            labels = derive(_dealt, ROW_NUMBERS, count, int(rng.integers(2**32)))
+        elif lags:
+            turn = (np.arange(units.count) + rng.integers(units.count)) % units.count
+            labels = look_up(turn * count // units.count, units.codes)
+        else:
+            labels = look_up(rng.permutation(units.count) % count, units.codes)
+        splits.append(Folds(rows, labels, count))
+    return splits
+
+
+def _dealt(row_numbers: Index, count: int, seed: int) -> Index:
+    """Every `count` rows go to the folds in a random order of their own, so the folds are even."""
+    hand = row_numbers // count
+    own, labels = hashed(row_numbers, seed), np.zeros(len(hand), dtype=np.intp)
+    for other in range(count):
+        labels += hashed(hand * count + other, seed) < own
+    return labels
+
+
+def given_folds(sample: Sample, name: str) -> Folds:
+    """Those of the user's own column."""
+    assert sample.folds
+    folds = sample.folds.on(sample.rows)
+    if folds.count < 2:
+        raise ValueError(f"The column of folds {name!r} needs at least two values.")
+    return Folds(sample.rows, folds.codes, folds.count)
+
+
+def rolling_folds(rows: Rows, period: Column, sizes: Index, origin: int, rolling: Rolling) -> Folds:
+    """`sizes` holds the number of rows in each period."""
+    occurring = np.flatnonzero(sizes)
+    tested = occurring[occurring >= origin + rolling.horizon]
+    if len(tested) < 2 or sizes[: origin + 1].sum() < 3:
         raise ValueError("The rolling origin must leave three rows to fit and two periods to test.")
     ends = tested - rolling.horizon
-    starts = np.full(len(ends), period.min())
+    starts = np.full(len(ends), occurring[0])
     if rolling.fixed_window:
         starts += ends - origin
-    labels = np.where(period >= tested[0], tested.searchsorted(period), -1)
+    labels = np.full(len(sizes), -1)
+    labels[tested] = np.arange(len(tested))
     windows = tuple(zip(starts.tolist(), ends.tolist(), strict=True))
-    return Folds(rows, rows.attach(labels), len(tested), rows.attach(period), windows)
+    return Folds(rows, look_up(labels, period), len(tested), period, windows)

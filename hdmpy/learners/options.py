@@ -58,6 +58,16 @@ class LassoOptions:
     def is_tuned(self) -> bool:
         return isinstance(self.penalty, str)
 
+    @property
+    def needs_memory(self) -> str | None:
+        """As in `Model`."""
+        penalties = self.penalty.values() if isinstance(self.penalty, Mapping) else [self.penalty]
+        if any(isinstance(own, Penalty) and own.quantile == "simulated" for own in penalties):
+            return (
+                "A simulated quantile draws a multiplier for each row, from a sort of all of them"
+            )
+        return None
+
     def plug_in(self, design: Design, step: str = "outcome") -> PlugIn:
         penalty = self.penalty.get(step) if isinstance(self.penalty, Mapping) else self.penalty
         penalty = penalty if isinstance(penalty, Penalty) else DEFAULT

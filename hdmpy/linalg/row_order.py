@@ -9,6 +9,7 @@ from hdmpy.arrays import Array, Index, Sparse, reciprocal, slices, squares
 from hdmpy.linalg.source import Reader, Source
 from hdmpy.rows.column import ROW_NUMBERS, Column, derive
 from hdmpy.rows.interface import Rows
+from hdmpy.rows.local import LocalRows
 from hdmpy.rows.sums import extremes
 
 
@@ -17,7 +18,7 @@ class RowOrder:
     """Rows are sorted by outcome, and ties by their distance from the centre of the other columns.
 
     Neither depends on units, on the order of rows or columns, or on category labels. A sort needs
-    all rows at once, so it is done only when folds or multipliers are drawn.
+    all rows at once, so it is done only when folds or multipliers are drawn in memory.
 
     Attributes
     ----------
@@ -34,6 +35,7 @@ class RowOrder:
 
     @cached_property
     def _rank(self) -> Column:
+        assert isinstance(self.rows, LocalRows)
         last = np.array([len(self.source.is_sparse) - 1])
         outcome = self.rows.collect(Reader(self.source).dense(last))[:, 0]
         order = outcome.argsort()

@@ -21,6 +21,7 @@ from hdmpy.linalg.source import Reader, Source
 from hdmpy.linalg.sparse import SparseCandidates
 from hdmpy.linalg.variables import Extent, Variables
 from hdmpy.rows.column import ONES, Column, derive
+from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import RESIDUE_OF_SPREAD
 
@@ -36,6 +37,7 @@ class Sample:
     kept : the other columns that are in every regression.
     indicators : for each column whose gaps were filled, the columns that mark those gaps.
     slack : as in `Projection`.
+    folds : those that the user gave, if any.
     """
 
     rows: Rows
@@ -48,6 +50,7 @@ class Sample:
     kept: Index = field(default_factory=NOTHING.copy)
     indicators: Mapping[int, Index] = field(default_factory=dict)
     slack: float = 1.0
+    folds: Groups | None = None
 
     @property
     def nobs(self) -> int:

@@ -13,7 +13,8 @@ from hdmpy.rows.column import BLOCK, Column, Where, derive, length
 class Source(Protocol):
     """Numbered raw columns on one block. Dense ones may be a view of the user's data."""
 
-    is_sparse: Array
+    @property
+    def is_sparse(self) -> Array: ...
 
     def dense(self, ids: Index, where: Where) -> Array: ...
     def sparse(self, ids: Index, where: Where) -> Sparse: ...

@@ -1,6 +1,7 @@
 """The sample and the method, in words."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -17,6 +18,7 @@ from hdmpy.learners.problem import Selection
 from hdmpy.learners.tuned import FOLDS
 from hdmpy.messages import counted, listing
 from hdmpy.report.account import Account, Lines
+from hdmpy.rows.sums import extremes, total
 
 MOST_LETTERS = 300  # Of a list of names: five lines of a summary.
 MOST_LISTED = 12  # Targets, Lassos or reasons in one list.
@@ -109,22 +111,24 @@ def _treated_values(design: Design) -> Lines:
         ids = design.columns.ids([term])
         if len(term) > 1 or len(ids) > 1:
             continue
-        column, factor = design.columns.whole(ids)[:, 0], design.factors[term[0]]
-        low, high = column.min(), column.max()
+        factor, rows = design.dataset.factors[term[0]], design.sample.rows
+        column = design.sample.unweighted.dense(ids)[:, 0]
         if isinstance(factor, Levels) and len(factor.levels) == 2:
-            rows = [column.argmax(), column.argmin()]
-            treated, untreated = map(repr, factor.levels[factor.codes[rows]].tolist())
-        elif (low, high) != (0, 1) and ((column == low) | (column == high)).all():
-            treated, untreated = f"{high:g}", f"{low:g}"
+            is_reduced = design.columns.codings[term][0][term[0]]
+            coded = replace(factor, codes=np.arange(2)).encode(is_reduced).vectors[0]
+            untreated, treated = map(repr, factor.levels[coded.argsort()].tolist())
         else:
-            continue
+            low, high = extremes(rows, column)
+            if (low, high) == (0, 1) or total(rows, (column > low) & (column < high)):
+                continue
+            treated, untreated = f"{high:g}", f"{low:g}"
         lines.append(("Treated", f"{term[0]} = {treated}, against {untreated}"))
     return lines
 
 
 def _rows(design: Design) -> str:
     nobs = design.sample.nobs
-    text = f"{nobs:,} used, {design.factors.table.nobs - nobs:,} dropped"
+    text = f"{nobs:,} used, {design.dataset.given_rows - nobs:,} dropped"
     if not design.lost:
         return text
     lost = sorted(design.lost.items(), key=lambda item: -item[1])

@@ -159,13 +159,13 @@ def plot_sensitivity(table: pd.DataFrame, reported: pd.DataFrame, ax: "Axes | No
     return ax
 
 
-def plot_overlap(
-    propensity: pd.Series, assigned: pd.Series, trim: float, ax: "Axes | None"
-) -> "Axes":
+def plot_overlap(by_arm: list[pd.Series], name: str, trim: float, ax: "Axes | None") -> "Axes":
     ax = _axes(ax)
-    for arm in (0, 1):
-        values = propensity.to_numpy()[assigned.to_numpy() == arm]
-        ax.hist(values, bins=40, range=(0, 1), alpha=0.5, label=f"{_plain(assigned.name)} = {arm}")
+    for arm, propensity in enumerate(by_arm):
+        counts, edges = map(np.asarray, np.histogram(propensity.values, bins=40, range=(0, 1)))
+        ax.hist(
+            edges[:-1], edges.tolist(), weights=counts, alpha=0.5, label=f"{_plain(name)} = {arm}"
+        )
     for edge in (trim, 1 - trim):
         ax.axvline(edge, color="black", linestyle=":", linewidth=1)
     ax.set(xlabel="Estimated propensity", ylabel="Rows")

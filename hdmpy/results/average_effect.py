@@ -29,13 +29,11 @@ def average_effect_result(fit: AverageEffect) -> AverageEffectResult:
     design, arms, clipped = fit.design, fit.arms, fit.clipped_rows()
     wording = of_average_effect(fit, clipped)
     labeller = Labeller(fit, wording, fit.options.lassos)
-    propensity, assigned = arms.sample.rows.collect(stack(fit.reported.propensity, arms.assigned)).T
-    index = design.index
     return AverageEffectResult(
         **labeller.fields(),
         overlap=Overlap(
-            propensity=pd.Series(propensity, index),
-            assigned=pd.Series(assigned, index, name=arms.assignment_name),
+            _rows=design.per_row(stack(fit.reported.propensity, arms.assigned)),
+            _name=arms.assignment_name,
             trim=fit.options.trim,
             clipped=clipped,
         ),
@@ -67,6 +65,10 @@ class _ByArm:
     treated_value: float
     untreated: Predictor
     treated: Predictor
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return [self.arm, self.untreated, self.treated]
 
     def __call__(self, data: Any) -> pd.Series:
         values = self.arm(data).to_numpy()

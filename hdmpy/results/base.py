@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+from narwhals.dependencies import is_dask_dataframe
 
 from hdmpy.report.account import Account
 from hdmpy.report.ecosystem import MaketablesModel
@@ -42,13 +43,13 @@ class Result(Estimates):
 
     @property
     def resid(self) -> pd.Series:
-        """Residuals on the rows used, with the data's index."""
-        return pd.Series(self._fit.residual, self._fit.index, copy=True)
+        """Residuals on the rows used, with the data's index. On Dask they are lazy."""
+        return self._fit.rows.series(1)
 
     @property
     def fittedvalues(self) -> pd.Series:
         """The outcome less the residuals; for a logit, probabilities."""
-        return pd.Series(self._fit.outcome - self._fit.residual, self._fit.index)
+        return self._fit.rows.series(0)
 
     @property
     def rsquared(self) -> float:
@@ -81,8 +82,17 @@ class Result(Estimates):
         )
 
     def predict(self, new: Any = None) -> pd.Series:
-        """One prediction for each row of `new`, and NaN where a needed value is missing."""
-        return self.fittedvalues if new is None else self._fit.predict(new)
+        """One prediction for each row of `new`, and NaN where a needed value is missing.
+
+        For a Dask DataFrame they are lazy.
+        """
+        if new is None:
+            return self.fittedvalues
+        if not is_dask_dataframe(new):
+            return self._fit.predict(new)
+        from hdmpy.data.partitioned.prediction import by_partition
+
+        return by_partition(self._fit.predict, new)
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         """The summary's main table."""

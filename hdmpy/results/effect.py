@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
+from hdmpy.data.dataset import PerRow
 from hdmpy.effects.comparison import Row
 from hdmpy.effects.estimate import Estimate
 from hdmpy.inference.instruments import Test
@@ -16,6 +18,8 @@ from hdmpy.results.refitter import Refitter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+STATISTICS = ["count", "mean", "std", "min", "1%", "50%", "99%", "max"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,30 +57,41 @@ class Overlap:
 
     Attributes
     ----------
-    propensity : pandas.Series
-        The estimated chance of assignment, before clipping.
-    assigned : pandas.Series
-        The treatment, or the instrument if there is one.
     trim : float
         Propensities are clipped to [trim, 1 − trim]. No row is dropped.
     clipped : int
         The rows to which that happened.
     """
 
-    propensity: pd.Series
-    assigned: pd.Series
     trim: float
     clipped: int
+    _rows: PerRow
+    _name: str
+
+    @property
+    def propensity(self) -> pd.Series:
+        """The estimated chance of assignment, before clipping."""
+        return self._rows.series(0)
+
+    @property
+    def assigned(self) -> pd.Series:
+        """The treatment, or the instrument if there is one."""
+        return self._rows.series(1, self._name)
+
+    def _by_arm(self) -> list[pd.Series]:
+        propensity, assigned = self.propensity, self.assigned
+        return [propensity[assigned == arm] for arm in (0, 1)]
 
     @property
     def table(self) -> pd.DataFrame:
-        """The propensity's distribution in each arm."""
-        arms = self.propensity.groupby(self.assigned.to_numpy(dtype=int))
-        return arms.describe(percentiles=[0.01, 0.5, 0.99]).rename_axis(str(self.assigned.name))
+        """The propensity's distribution in each arm. On Dask the percentiles are approximate."""
+        tables = [arm.describe(percentiles=[0.01, 0.5, 0.99]) for arm in self._by_arm()]
+        table = pd.DataFrame(list(map(np.asarray, tables)), columns=STATISTICS)
+        return table.rename_axis(str(self._name))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot the propensity's histogram in each arm."""
-        return plot_overlap(self.propensity, self.assigned, self.trim, ax)
+        return plot_overlap(self._by_arm(), self._name, self.trim, ax)
 
     def __repr__(self) -> str:
         return f"{self.table.round(3)}\nRows clipped at {self.trim:g}: {self.clipped:,}"

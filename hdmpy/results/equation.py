@@ -1,14 +1,15 @@
 """A fit on the rows used, and how to repeat it on others. Here alone rows are collected."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Array, Index, squares
+from hdmpy.data.dataset import PerRow
 from hdmpy.data.design import Design
+from hdmpy.data.prediction import Prediction
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column, stack
 
@@ -17,14 +18,17 @@ DIGITS = 14  # Of R², so that the empty model's is exactly zero.
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Equation:
-    """The outcome and the residuals, both unweighted, with the fixed effects by label."""
+    """The fit, with the fixed effects by label.
 
-    index: pd.Index
-    outcome: Array
-    residual: Array
+    Attributes
+    ----------
+    rows : the fitted values and the residuals, both unweighted.
+    """
+
+    rows: PerRow
     rss: float
     rsquared: float
-    predict: Callable[[Any], pd.Series]
+    predict: Prediction
     effects: dict[str, tuple[pd.Index, Array]]
 
     @classmethod
@@ -32,18 +36,16 @@ class Equation:
         cls,
         design: Design,
         residual: Column,
-        predict: Callable[[Any], pd.Series],
+        predict: Prediction,
         effects: Sequence[Array] = (),
     ) -> "Equation":
         """From residuals that are weighted as the sample's rows are."""
         sample = design.sample
-        both = sample.rows.collect(stack(design.observed, residual / sample.sqrt_weights))
-        rss = float(sample.rows.sum(squares, sample.rows.attach(both)[:, 1] * sample.sqrt_weights))
+        residual = sample.rows.store(residual)
+        rss, unweighted = float(sample.rows.sum(squares, residual)), residual / sample.sqrt_weights
         absorbed = zip(design.roles.effects, design.groupings, effects, strict=True)
         return cls(
-            index=design.index,
-            outcome=both[:, 0],
-            residual=both[:, 1],
+            rows=design.per_row(stack(design.observed - unweighted, unweighted)),
             rss=rss,
             rsquared=float(rsquared(design, rss)),
             predict=predict,
@@ -75,7 +77,8 @@ class Equation:
             net = np.zeros(design.sample.width)
             net[design.outcome], net[ids] = 1, -coef
             left = design.sample.weighted.combine(net)
-            left = left + shift if shift else left
+            both = design.sample.rows.store(stack(left + shift if shift else left, residual))
+            left, residual = both[:, 0], both[:, 1]
             absorbing = absorbing or design.sample.absorbed
             effects = [own[:, :, 0] for own in absorbing.fixed_effects(left[:, None])]
         predictor = design.predictor(ids, coef, effects)

@@ -117,7 +117,7 @@ def cv_result(found: CrossValidated, folds: int | str | Rolling) -> CVResult:
             "mse": np.concatenate([grid.curve.mean for grid in grids]),
             "se": np.concatenate([grid.curve.se for grid in grids]),
         },
-        _folds=found.folds.rows.collect(found.folds.labels).astype(np.intp),
+        _folds=found.fit.design.per_row(found.folds.labels[:, None]),
     )
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from hdmpy.arrays import Array
+from hdmpy.data.dataset import PerRow
 from hdmpy.inference.sup_score import SupScoreTest
 from hdmpy.messages import check_choice
 from hdmpy.report.plots import plot_errors
@@ -70,7 +71,8 @@ class LassoResult(Result):
         and its p-value comes from multiplier draws (Chernozhukov, Chetverikov and Kato, 2013).
         `data` is needed only after unpickling.
         """
-        return self._refitter.run("sup_score", data, alpha, draws, seed)
+        reason = "This test draws a multiplier for each row, from a sort of all of them"
+        return self._refitter.run("sup_score", data, alpha, draws, seed, needs_memory=reason)
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         if self._cov is not None:
@@ -100,7 +102,7 @@ class CVResult(LassoResult):
     l1_ratio: float
     ols_error: float
     _errors_table: dict[str, Array]
-    _folds: Array
+    _folds: PerRow
 
     @property
     def errors(self) -> pd.DataFrame:
@@ -110,7 +112,7 @@ class CVResult(LassoResult):
     @property
     def folds(self) -> pd.Series:
         """Each row's fold, from zero; -1 if it is never tested."""
-        return pd.Series(self._folds, self._fit.index, copy=True, name="fold")
+        return self._folds.series(0, "fold").astype(int)
 
     def select(self, rule: Literal["min", "1se"], data: Any = None) -> LassoResult:
         """The fit at `lambda_min` or `lambda_1se`. `data` is needed only after unpickling."""

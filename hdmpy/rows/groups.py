@@ -8,6 +8,7 @@ from scipy import sparse
 from hdmpy.arrays import Array, Index, Sparse
 from hdmpy.rows.column import Column, derive, length, look_up
 from hdmpy.rows.interface import Rows
+from hdmpy.rows.local import LocalRows
 from hdmpy.rows.sums import Largest, Scattered, level_sums, occurring
 
 
@@ -19,7 +20,7 @@ class Groups:
     sizes: Index
 
     @classmethod
-    def of(cls, rows: Rows, codes: Index) -> "Groups":
+    def of(cls, rows: LocalRows, codes: Index) -> "Groups":
         sizes = np.bincount(codes)
         return cls(derive(np.asarray, rows.attach(codes), levels=len(sizes)), sizes)
 

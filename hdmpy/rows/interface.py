@@ -31,7 +31,4 @@ class Rows(Protocol):
         """A narrow column that is computed now and kept beside the blocks, to be read again."""
 
     def collect(self, column: Column) -> Array:
-        """A column's values on all rows. This is for results and for random draws only."""
-
-    def attach(self, values: Array) -> Column:
-        """Values for all rows, as a column."""
+        """A column's values on all rows. This is for results, and for rows that are few."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from hdmpy.arrays import TILE, Array, Index
 from hdmpy.rows.column import BLOCK, Column, Kernel, Where, derive
-from hdmpy.rows.sums import add
+from hdmpy.rows.sums import add, merged
 
 # A block holds a tenth of the data, within these numbers of values. The larger one still stays in
 # the processor's shared cache.
@@ -126,6 +126,15 @@ class LocalRows:
             total = add(total, part)
         return total
 
+    def share(self, column: Column) -> Any:
+        """What these rows add to a sum over more, as one block would return it."""
+        if self._only_block:
+            return self._only_block.read(column)
+        share = None
+        for _, part in self._pass(column):
+            share = merged([share, part])
+        return share
+
     def collect(self, column: Column) -> Array:
         if self._only_block:
             return self._only_block.read(column)
@@ -137,6 +146,7 @@ class LocalRows:
         return collected
 
     def attach(self, values: Array) -> Column:
+        """Values for all these rows, as a column."""
         width = values.size // self.count
         if self._positions is None:
             return derive(operator.getitem, values, BLOCK, width=width)

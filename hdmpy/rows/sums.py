@@ -1,12 +1,15 @@
 """What kernels return, and how the blocks' results are put together."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import Array, Index, Sparse, sparse_times
+from hdmpy.arrays import Array, Index, Sparse, as_slice, sparse_times
 from hdmpy.rows.column import Column, length
 from hdmpy.rows.interface import Rows
 
@@ -27,6 +30,24 @@ class Largest:
     values: Any
 
 
+@dataclass(frozen=True, eq=False)
+class Leading:
+    """The rows that have the `count` largest keys. Of equal ones the first counts."""
+
+    keys: Array
+    rows: Array
+    count: int
+
+    @classmethod
+    def of(cls, keys: Array, rows: Array, count: int) -> "Leading":
+        largest = (-keys).argsort(kind="stable")[:count]
+        return cls(keys[largest], rows[largest], count)
+
+    def __add__(self, other: "Leading") -> "Leading":
+        keys, rows = np.append(self.keys, other.keys), np.concatenate([self.rows, other.rows])
+        return self.of(keys, rows, self.count)
+
+
 def add(total: Any, part: Any) -> Any:
     """Add one block's result to the total, which starts as None.
 
@@ -45,6 +66,30 @@ def add(total: Any, part: Any) -> Any:
         return part
     total += part
     return total
+
+
+def merged(parts: Sequence[Any]) -> Any:
+    """Some blocks' results as that of one block. They are not changed, and None is no block."""
+    parts = [part for part in parts if part is not None]
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    if isinstance(parts[0], tuple):
+        return tuple(map(merged, zip(*parts, strict=True)))
+    if isinstance(parts[0], Largest):
+        return Largest(reduce(np.maximum, (part.values for part in parts)))
+    if all(isinstance(part, Scattered) for part in parts):
+        return _merged_levels(parts)
+    parts = [add(None, part) if isinstance(part, Scattered) else part for part in parts]
+    return reduce(operator.add, parts)
+
+
+def _merged_levels(parts: Sequence[Scattered]) -> Scattered:
+    each = [np.r_[part.places] for part in parts]
+    places = np.unique(np.concatenate(each))
+    sums = np.zeros((len(places), *parts[0].sums.shape[1:]), order="F")
+    for own, part in zip(each, parts, strict=True):
+        sums[as_slice(places.searchsorted(own))] += part.sums
+    return Scattered(places, sums, parts[0].count)
 
 
 def together(*parts: Any) -> tuple[Any, ...]:

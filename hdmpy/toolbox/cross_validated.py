@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
 from hdmpy.arrays import Array
 from hdmpy.data.design import Design
-from hdmpy.data.grouping import grouping
-from hdmpy.data.periods import periods
-from hdmpy.learners.folds import Folds, Rolling, random_folds, rolling_folds
+from hdmpy.data.timeline import Timeline
+from hdmpy.learners.folds import Folds, Rolling, given_folds, random_folds, rolling_folds
 from hdmpy.learners.objective import Objective, Penalised
 from hdmpy.learners.responses import Responses
 from hdmpy.learners.validation import ErrorCurve, fold_errors
@@ -79,21 +77,17 @@ def folds_for(design: Design, folds: int | str | Rolling, seed: int) -> Folds:
     """The folds that the keyword asks for."""
     sample, column = design.sample, design.roles.columns.get("folds", "")
     if isinstance(folds, Rolling):
-        times = design.factors.series(column)
-        period = periods(column, times)
+        timeline = Timeline.of(design.dataset, sample.rows, column)
         if folds.origin is None:
-            origin = int(np.median(pd.unique(period)))
+            origin = int(np.median(np.flatnonzero(timeline.sizes)))
         else:
-            origin = int(period[(times <= folds.origin).to_numpy()].max(initial=-1))
-        return rolling_folds(sample.rows, period, origin, folds)
+            origin = timeline.period_at(folds.origin)
+        return rolling_folds(sample.rows, timeline.period, timeline.sizes, origin, folds)
     if folds == "loo" and (clusters := sample.score_variance.clusters):
         return Folds(sample.rows, clusters[0].codes, clusters[0].count)
     if folds == "loo":
         return Folds(sample.rows, ROW_NUMBERS, sample.nobs)
     if isinstance(folds, str):
-        given = Folds.of(sample.rows, grouping(design.factors, (column,))[1])
-        if given.count < 2:
-            raise ValueError(f"The column of folds {folds!r} needs at least two values.")
-        return given
+        return given_folds(sample, folds)
     check_count("folds", folds, 2)
     return random_folds(sample, folds, repeats=1, seed=seed)[0]

@@ -1,6 +1,6 @@
 """A seeded grid of calls that crosses the estimators with their options and with awkward data."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -104,7 +104,11 @@ def add(function, data, formula, **keywords):
     name = f"{function.__name__}({shown[:60]}, {data}, {options})"
     while name in CALLS:
         name += "'"
-    CALLS[name] = lambda: function(formula, simulate(**DATA[data]), **keywords)
+    CALLS[name] = partial(call, function, formula, data, **keywords)
+
+
+def call(function, formula, data, /, load=simulate, **keywords):
+    return function(formula, load(**DATA[data]), **keywords)
 
 
 def add_error_structures():

@@ -6,6 +6,7 @@ the outcomes, whose residuals are corrected for leverage as those of a regressio
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import repeat
 
 import numpy as np
 from scipy import linalg
@@ -21,6 +22,7 @@ from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import Column, Factored, choose, derive, stack
+from hdmpy.rows.sums import Leading
 from hdmpy.tolerances import SINGULAR
 
 
@@ -85,13 +87,14 @@ def _by_row(
     effects: Column,
 ) -> Sandwich:
     """HC2 with Bell and McCaffrey's degrees of freedom, which is CR2 with each row as a cluster."""
-    weights, gains, total, of_squares, leading = sample.rows.store(weights), [], 0.0, 0.0, []
+    weights, gains, total, of_squares = sample.rows.store(weights), [], 0.0, 0.0
+    leading: list[tuple[float, int, Array]] = []
     for k, (arm, basis) in enumerate(zip(regressions, bases, strict=True)):
         rows = arm.regressors.rows
         gains.append(rows.store(derive(_gain, Hat(rows, basis).leverage)))
         own_total, own_squares, largest = rows.sum(_variances, weights, gains[k], basis.columns)
         total, of_squares = total + own_total, of_squares + own_squares
-        leading += [(variance, k, loads) for variance, loads in largest]
+        leading += zip(largest.keys, repeat(k), largest.rows)
 
     # Only residuals of one arm are correlated, and those of the weightiest rows matter.
     leading = sorted(leading, key=lambda row: -row[0])[:LEADING]
@@ -112,14 +115,12 @@ def _gain(leverage: Array) -> Array:
     return (1 - leverage >= SINGULAR) / np.sqrt(np.maximum(1 - leverage, SINGULAR))
 
 
-def _variances(
-    weights: Array, gain: Array, columns: Array
-) -> tuple[float, float, list[tuple[float, Array]]]:
+def _variances(weights: Array, gain: Array, columns: Array) -> tuple[float, float, Leading]:
     """The rows' variances under independent errors: their sum, their squares, and the largest."""
     variances = weights**2 * (gain > 0)
     largest = (-variances).argsort(kind="stable")[:LEADING]
     loads = columns[largest] * (weights * gain)[largest, None]
-    return variances.sum(), variances @ variances, list(zip(variances[largest], loads, strict=True))
+    return variances.sum(), variances @ variances, Leading(variances[largest], loads, LEADING)
 
 
 def _orthonormal(regressors: Projection) -> Factored:

@@ -13,7 +13,7 @@ from itertools import product
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import BATCH, TILE, Array, Index, reciprocal, slices, squares, union
+from hdmpy.arrays import BATCH, TILE, Array, Index, hashed, reciprocal, slices, squares, union
 from hdmpy.learners.problem import LassoProblem, gram_of
 from hdmpy.linalg.candidates import Candidates
 from hdmpy.linalg.dense import DenseCandidates
@@ -160,9 +160,6 @@ def _pair_products(columns: Array, pairs: Index) -> Array:
 
 
 def _random_signs(row_numbers: Index) -> Array:
-    """Signs that depend on each row's number alone: the bits of a multiplicative hash."""
-    bits = row_numbers.astype(np.uint64) + np.uint64(1)
-    for factor in np.random.default_rng(0).integers(2**63, size=3, dtype=np.uint64) * 2 + 1:
-        bits *= factor
-        bits ^= bits >> np.uint64(32)
+    """Signs that depend on each row's number alone."""
+    bits = hashed(row_numbers, seed=0)
     return (bits[:, None] >> np.arange(SKETCH, dtype=np.uint64) & np.uint64(1)) * 2.0 - 1
