@@ -25,6 +25,7 @@ nav:
   - toolbox.md
   - safeguards.md
   - Standard errors: standard_errors.md
+  - dask.md
   - migrating.md
   - benchmarks.md
   - limits.md

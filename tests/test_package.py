@@ -53,7 +53,9 @@ def test_a_fit_imports_nothing_heavy():
         "print(*{name.split('.')[0] for name in sys.modules})"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"statsmodels", "linearmodels", "matplotlib", "sklearn", "tqdm"} & set(loaded)
+    assert not {"dask", "statsmodels", "linearmodels", "matplotlib", "sklearn", "tqdm"} & set(
+        loaded
+    )
 
 
 @pytest.mark.parametrize(
@@ -84,8 +86,8 @@ def test_no_keyword_is_two_hops_away(function):
 
 
 def test_estimators_leave_the_rows_in_their_blocks():
-    """Only random draws, matrices with fewer rows than columns, and one message collect them."""
-    allowed = {"row_order.py", "folds.py", "objective.py", "validation.py", "binary.py"}
+    """Only random draws in memory, and matrices with fewer rows than columns, collect them."""
+    allowed = {"row_order.py", "folds.py", "objective.py", "validation.py"}
     for layer in ON_ARRAYS_ALONE - {"rows"}:
         for path in (ROOT / layer).rglob("*.py"):
             text = path.read_text(encoding="utf-8")

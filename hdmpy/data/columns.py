@@ -49,6 +49,10 @@ class Columns:
     The sample is fixed half-way: construction finds the gaps in columns that are read in bulk,
     and `evaluate` runs the terms on the rows that remain.
 
+    Parameters
+    ----------
+    is_checked : whether the rows in use are known to hold no value that is not finite.
+
     Attributes
     ----------
     other_terms : the terms that are not read in bulk.
@@ -62,7 +66,9 @@ class Columns:
     is_sparse: Array
     _owners: Index  # The piece that holds each column.
 
-    def __init__(self, groups: list[list[Term]], factors: Factors) -> None:
+    def __init__(
+        self, groups: list[list[Term]], factors: Factors, is_checked: bool = False
+    ) -> None:
         self._factors = factors
         self._cuts = [(list(terms), list(self._cut(terms))) for terms in groups]
         stretches = [stretch for _, cut in self._cuts for stretch in cut]
@@ -70,7 +76,7 @@ class Columns:
         check_memory(sum(len(stretch.labels) for stretch in stretches), factors.table.nobs)
         self.suspects: dict[str, tuple[str, int | None, Array]] = {}
         for stretch in stretches:
-            if grid := stretch.grid:
+            if (grid := stretch.grid) and not is_checked:
                 for k in np.flatnonzero(~np.isfinite(grid.sums)).tolist():
                     label, is_matrix = stretch.labels[k], len(stretch.terms) == 1
                     variable, place = (stretch.terms[0][0], k) if is_matrix else (label, None)

@@ -43,7 +43,8 @@ class Factors:
 
     def on(self, rows: Index) -> "Factors":
         """The same factors on other rows, for a trial that teaches the transforms nothing."""
-        memory = replace(self.memory, states=self.memory.trial_states("rows", {}), levels={})
+        states = self.memory.trial_states("rows", {})
+        memory = replace(self.memory, states=states, levels={}, fitted=False)
         trial = Factors(self.table, memory, self.memory.context)
         trial.rows = rows
         return trial

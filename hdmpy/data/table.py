@@ -49,8 +49,8 @@ class Table:
             names, self.plain = self._frame.names, self._frame.numeric()
         else:
             raise TypeError(
-                "data must be a pandas, polars, pyarrow or Dask frame, or a mapping such as "
-                f'{{"y": y, "X": X}}, not {type(data).__name__}.'
+                "data must be a pandas, polars or pyarrow frame in memory, a Dask DataFrame, or a "
+                f'mapping such as {{"y": y, "X": X}}, not {type(data).__name__}.'
             )
         self.nobs = len(self.index)
         self.position = dict(zip(names, range(len(names)), strict=True))

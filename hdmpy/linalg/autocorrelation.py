@@ -65,7 +65,8 @@ class Lags:
             if not (has_few_periods or are_few(rows, cells.count)):
                 return Part(self._pieces(rows, cells), cells)
         stamps, groups = listed(rows, self.stamps, self.span)
-        return Part((Piece(rows, groups, _weights(stamps, self.by_lag)),), groups)
+        forward = _forward(stamps, self.by_lag)
+        return Part((Piece(rows, groups, forward + forward.T),), groups)
 
     def _pieces(self, rows: Rows, cells: Cells) -> tuple[Piece, ...]:
         """Blocks see the pairs within a stretch. The few cells near a stretch's ends are listed."""
@@ -78,8 +79,8 @@ class Lags:
         if not ends.count:
             return (within,)
         stamps, groups = listed(ends, self.stamps, self.span)
-        kernel = _weights(stamps, self.by_lag) - _weights(stamps, self.by_lag, cells.stretch)
-        return within, Piece(ends, groups, kernel, is_inside=is_near_end)
+        across = _forward(stamps, self.by_lag) - _forward(stamps, self.by_lag, cells.stretch)
+        return within, Piece(ends, groups, across + across.T, is_inside=is_near_end)
 
 
 def has_pairs(part: Part) -> bool:
@@ -90,8 +91,8 @@ def has_pairs(part: Part) -> bool:
     )
 
 
-def _weights(stamps: Index, by_lag: Array, stretch: int | None = None) -> Sparse:
-    """Cells × cells: the weight of each pair of different cells, or of those within a stretch."""
+def _forward(stamps: Index, by_lag: Array, stretch: int | None = None) -> Sparse:
+    """Cells × cells: the weight of each cell with each later one, or with those in its stretch."""
     cells, last = np.arange(len(stamps)), stamps + len(by_lag) - 1
     if stretch:
         last = np.minimum(last, stamps // stretch * stretch + stretch - 1)
@@ -100,13 +101,12 @@ def _weights(stamps: Index, by_lag: Array, stretch: int | None = None) -> Sparse
     starts = np.append(0, counts.cumsum())
     later = np.arange(starts[-1]) + np.repeat(cells + 1 - starts[:-1], counts)
     lags = stamps[later] - np.repeat(stamps, counts)
-    forward = sparse.csr_array((by_lag[lags], later, starts), (len(cells), len(cells)))
-    return forward + forward.T
+    return sparse.csr_array((by_lag[lags], later, starts), (len(cells), len(cells)))
 
 
 def _correlated_cells(stamps: Index, by_lag: Array, stretch: int) -> BlockCells:
     distinct, cells = BlockCells.of(stamps)
-    return replace(cells, kernel=_weights(distinct, by_lag, stretch))
+    return replace(cells, forward=_forward(distinct, by_lag, stretch))
 
 
 def _is_near_end(stamps: Index, stretch: int, bandwidth: int) -> Array:
@@ -114,4 +114,4 @@ def _is_near_end(stamps: Index, stretch: int, bandwidth: int) -> Array:
 
 
 def _count_pairs(cells: BlockCells) -> int:
-    return cells.kernel.nnz
+    return cells.forward.nnz

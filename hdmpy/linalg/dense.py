@@ -86,6 +86,5 @@ def _cell_scores(tiles: Tiles, places: Index, residuals: Array, cells: BlockCell
     for some, tile in tiles.each(places, TILE):
         by_row = np.ascontiguousarray(tile)  # As scipy's sparse products want it.
         for k, residual in enumerate(residuals.T):
-            sums = cells.sums(by_row * residual[:, None])
-            forms[some, k] = np.einsum("ij,ij->j", sums, cells.smooth(sums))
+            forms[some, k] = cells.forms(cells.sums(by_row * residual[:, None]))
     return forms

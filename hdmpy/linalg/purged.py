@@ -7,6 +7,7 @@ import numpy as np
 from hdmpy.arrays import (
     CACHE,
     FEW_VECTORS,
+    LONG,
     NOTHING,
     TILE,
     Array,
@@ -217,6 +218,8 @@ def _products(tiles: Tiles, places: Index, others: Array) -> Array:
 def _level_sums(tiles: Tiles, places: Index, *summers: Sparse) -> tuple[Array | Scattered, ...]:
     found = [LevelSums(summer, len(places)) for summer in summers]
     for some, tile in tiles.each(places, TILE):
+        if len(found) > 1 and tiles.nobs < LONG:  # Turned over once, and not for each.
+            tile = np.ascontiguousarray(tile)
         for sums in found:
             sums.fill(some, tile)
     return tuple(sums.result() for sums in found)

@@ -21,11 +21,11 @@ class BlockCells:
     Attributes
     ----------
     summer : cells × rows: adds up each cell's rows. None if the rows are the cells, in order.
-    kernel : K among these cells. None stands for the identity.
+    forward : the upper half of K among these cells, if K is not the identity.
     """
 
     summer: Sparse
-    kernel: Sparse = None
+    forward: Sparse = None
 
     @classmethod
     def of(cls, codes: Index) -> tuple[Index, "BlockCells"]:
@@ -41,7 +41,13 @@ class BlockCells:
 
     def smooth(self, sums: Array | Sparse) -> Array | Sparse:
         """K u."""
-        return sums if self.kernel is None else self.kernel @ sums
+        return sums if self.forward is None else self.forward @ sums + self.forward.T @ sums
+
+    def forms(self, sums: Array) -> Array:
+        """u′Ku for each column, for which half of K is enough."""
+        if self.forward is None:
+            return np.einsum("ij,ij->j", sums, sums)
+        return 2 * np.einsum("ij,ij->j", sums, self.forward @ sums)
 
     def reach(self, ones: Array) -> Array:
         """Each row's entry in K1, and that over the rows in its cell."""

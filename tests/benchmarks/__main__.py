@@ -4,12 +4,14 @@ import sys
 import warnings
 
 from tests.benchmarks.costs import costs
+from tests.benchmarks.partitioned import dask_frame
 from tests.benchmarks.peers import cross_fitting, cvlasso, elsewhere, ivlasso, pdslasso, rlasso
 from tests.benchmarks.scale import scale
 
-ORDER = pdslasso, elsewhere, rlasso, ivlasso, cross_fitting, cvlasso, scale, costs
+ORDER = pdslasso, elsewhere, rlasso, ivlasso, cross_fitting, cvlasso, scale, costs, dask_frame
 TABLES = {table.__name__: table for table in ORDER}
 
-warnings.simplefilter("ignore")
-for name in sys.argv[1:] or TABLES:
-    TABLES[name]()
+if __name__ == "__main__":  # Dask's workers import this file too.
+    warnings.simplefilter("ignore")
+    for name in sys.argv[1:] or TABLES:
+        TABLES[name]()

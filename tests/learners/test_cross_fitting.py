@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
+import hdmpy
 from hdmpy.data.build import build
 from hdmpy.data.model import Model
 from hdmpy.learners.cross_fitting import CrossFitting
@@ -53,3 +55,38 @@ def test_rounding_does_not_choose_between_two_middle_splits():
     ]
     for fit in fits[1:]:
         assert_allclose(fit.resid / fit.resid.std(), fits[0].resid / fits[0].resid.std())
+
+
+def test_a_column_of_folds_is_the_split():
+    data = simulate().assign(third=lambda own: own.id % 3)[["y", "d", "x0", "x1", "third"]]
+    fit = hdmpy.pdslasso(
+        "y ~ .",
+        data,
+        treatment="d",
+        include="x0 + x1",
+        method="cross_fit",
+        folds="third",
+        safeguard=False,
+    )
+    assert fit.controls == ["x0", "x1"]
+    left = data[["y", "d"]].copy()
+    for fold in range(3):
+        train, test = data[data.third != fold], data[data.third == fold]
+        for name in left:  # Only the slopes come from the other folds.
+            slopes = smf.ols(f"{name} ~ x0 + x1", train).fit().params[["x0", "x1"]]
+            left.loc[test.index, name] -= (test - data.mean())[["x0", "x1"]] @ slopes
+    assert fit.params["d"] == pytest.approx(smf.ols("y ~ d", left).fit().params["d"], 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"folds": "k", "cluster": "id"}, "split clusters"),
+        ({"folds": "k", "repeats": 3}, "one split"),
+        ({"folds": "I(k > 0)"}, "at least two values"),
+        ({"folds": "k", "method": "double_selection"}, "no effect"),
+    ],
+)
+def test_a_column_of_folds_that_cannot_serve(options, message):
+    with pytest.raises(ValueError, match=message):
+        CALLS["pdslasso"](simulate(), **{"method": "cross_fit"} | options)

@@ -75,7 +75,9 @@ class Findings:
                 )
             if name in self.bare and not is_grouping:
                 counts = pd.Series(labels.counts, pd.Index(labels.values))
-                check_counts(name, counts, name in factors.swept)
+                check_counts(
+                    name, counts.sort_values(ascending=False, kind="stable"), name in factors.swept
+                )
             factors.levels(name, labels.values, self.given[name, is_grouping], is_grouping)
         for label, (total, weight) in self.sums.items():
             factors.memory.means[label] = float(total / weight) if weight else 0.0

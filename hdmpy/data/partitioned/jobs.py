@@ -8,7 +8,6 @@ import operator
 import pickle
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import cloudpickle
@@ -90,27 +89,31 @@ class Job:
 
     def on(self, part: Part) -> list[Any]:
         """The handles, for `LocalRows` of this part."""
-        arrays = self.filled(part)
+        return _Unpacker(self, part).load()
 
-        @cache
-        def supply(key: tuple[str, Any]) -> Any:
-            kind, name = key
-            if kind == "stored":
-                return arrays[name]
-            if kind == "special":
-                return (
-                    derive(operator.getitem, arrays[name], BLOCK)
-                    if name in arrays
-                    else SPECIAL[name]
-                )
-            if name in self.reads:
-                return self.shared[name].on(part.factors(self.memory), self.reads[name])
-            return self.shared[name]
 
-        class Unpacker(pickle.Unpickler):
-            persistent_load = staticmethod(supply)
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, job: Job, part: Part) -> None:
+        super().__init__(io.BytesIO(job.pickled))
+        self._job, self._part, self._arrays = job, part, job.filled(part)
+        self._supplied: dict[tuple[str, Any], Any] = {}
 
-        return Unpacker(io.BytesIO(self.pickled)).load()
+    def persistent_load(self, key: tuple[str, Any]) -> Any:
+        if key not in self._supplied:
+            self._supplied[key] = self._supply(*key)
+        return self._supplied[key]
+
+    def _supply(self, kind: str, name: Any) -> Any:
+        job = self._job
+        if kind == "stored":
+            return self._arrays[name]
+        if kind == "special" and name in self._arrays:
+            return derive(operator.getitem, self._arrays[name], BLOCK)
+        if kind == "special":
+            return SPECIAL[name]
+        if name in job.reads:
+            return job.shared[name].on(self._part.factors(job.memory), job.reads[name])
+        return job.shared[name]
 
 
 class _Packer(cloudpickle.Pickler):

@@ -67,6 +67,11 @@ def learn(
     codes = [factor for factor, _ in uses if isinstance(factor, Code)]
     with_lags = lags.reading(factors, codes)
     model.check_time_is_used(bool(with_lags))
+    if partitions.is_reordered and model.time is None and (with_lags or model.is_serial):
+        raise ValueError(
+            "This Dask DataFrame is sorted, merged or shuffled, so its rows have no fixed order. "
+            "Name the periods with time=."
+        )
     lagged = lags.lagged(partitions, factors, with_lags, most) if with_lags else None
 
     # 2. The rows, and the levels of most factors.

@@ -12,6 +12,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed, delayed
+from distributed import futures_of
 
 from hdmpy.progress import counter
 from hdmpy.rows.sums import merged
@@ -53,21 +54,30 @@ class Kept:
             self._tasks = list(dask.persist(*(tasks or self._make())))
 
     def release(self) -> None:
-        self._tasks.clear()  # In place, since a traceback may refer to the list.
+        for future in futures_of(self._tasks):  # A traceback could otherwise keep them for ever.
+            future.release()
+        self._tasks = []
 
 
 class Partitions:
-    """The partitions of some of a frame's columns, which are named as text."""
+    """The partitions of some of a frame's columns, which are named as text.
+
+    Attributes
+    ----------
+    is_reordered : whether Dask shuffles the frame, so that the order of its rows means nothing.
+    """
 
     def __init__(self, frame: dd.DataFrame, names: Collection[str]) -> None:
         self._columns = {str(name): name for name in frame.columns if str(name) in names}
         self._frame = frame[list(self._columns.values())]
         with dask.config.set(SETTINGS):
             plan = self._frame.optimize()
-            if any("shuffle" in str(key).lower() or "p2p" in str(key) for key in plan.dask):
+            keys = (str(key).lower() for key in plan.dask)
+            self.is_reordered = any("shuffle" in key or "p2p" in key for key in keys)
+            if self.is_reordered:
                 self._frame = plan.map_partitions(_in_fixed_order, plan.known_divisions)
         self.count: int = plan.npartitions
-        self.divisions = plan.divisions if plan.known_divisions else None
+        self.divisions = plan.divisions
         self.meta: pd.DataFrame = dd.dispatch.make_meta(self._frame)
         self._reads: dict[frozenset[str], Tasks] = {}
         self._kept: WeakSet[Kept] = WeakSet()

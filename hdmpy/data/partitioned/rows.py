@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.highlevelgraph import HighLevelGraph
 
 from hdmpy.arrays import Array, Index
 from hdmpy.data.factors import Factors
@@ -105,7 +106,9 @@ class PartitionedRows:
         meta = pd.Series([], self._partitions.meta.index, float, name)
         parts = self.sampled.chosen.tasks
         tasks = self._partitions.map(_series, parts, self._values(vector), shared=meta)
-        return dd.from_delayed(tasks, meta, self._partitions.divisions, verify_meta=False)
+        # What `dd.from_delayed` makes cannot be turned into a Dask array.
+        graph, keys = HighLevelGraph.merge(*(own.dask for own in tasks)), [own.key for own in tasks]
+        return dd.from_graph(graph, meta, self._partitions.divisions, keys, "rows")
 
 
 def store(partitions: Partitions, make: Callable[[], Tasks], filler: int) -> tuple[Column, int]:

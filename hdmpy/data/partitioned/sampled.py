@@ -11,12 +11,15 @@ from hdmpy.arrays import Array, Index, hashed
 from hdmpy.data.partitioned.part import Part
 from hdmpy.data.partitioned.partitions import Kept, Partitions, Tasks, unstable
 
+CHECKED_ROWS = 2**14  # Of a partition, evenly spread.
+
 
 def order_digest(frame: pd.DataFrame, anchor: Collection[str]) -> int:
     """A number that changes if the rows of a few columns are changed or reordered."""
     columns = frame[[name for name in frame.columns if str(name) in anchor]]
-    hashes = pd.util.hash_pandas_object(columns, index=False).to_numpy()
-    return int(hashes @ hashed(np.arange(len(frame)), seed=0))
+    some = columns.iloc[:: len(frame) // CHECKED_ROWS + 1]
+    hashes = pd.util.hash_pandas_object(some, index=False).to_numpy()
+    return len(frame) + int(hashes @ hashed(np.arange(len(some)), seed=0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,7 +44,7 @@ class PartitionedSource:
         """The source of these columns, and of no others, on one part."""
         owners = self._owners(ids)
         groups = [[self.terms[k] for k in owners]]
-        columns = Columns(groups, factors)
+        columns = Columns(groups, factors, is_checked=not factors.memory.filled)
         columns.evaluate(groups, self.codings, self.pruned, self.census)
         built = np.concatenate([NOTHING, *(np.arange(*self.starts[k : k + 2]) for k in owners)])
         if self.outcome and self.starts[-1] in ids:
