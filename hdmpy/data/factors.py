@@ -82,6 +82,9 @@ class Factors:
                 self._cache[key] = self._column(factor)
         return self._cache[key]
 
+    def read(self, factor: str, is_grouping: bool) -> Numbers | Levels:
+        return self.groups(factor) if is_grouping else self[factor]
+
     def is_categorical(self, factor: str) -> bool:
         if type(factor) is str and (factor in self.table.plain or factor in self.table.matrices):
             return False

@@ -106,8 +106,7 @@ class Listening(Factors):
                 with suppress(_Heard):
                     if weights:
                         self.weights = self.vector(weights, "weight")
-                    value = self.groups(factor) if is_grouping else self[factor]
-                    if not isinstance(value, Levels):
+                    if not isinstance(self.read(factor, is_grouping), Levels):
                         self.findings.numeric.add((factor, is_grouping))
             except Unanswered:
                 self.findings.unfinished.add((factor, is_grouping))

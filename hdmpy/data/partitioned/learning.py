@@ -44,9 +44,9 @@ def for_tasks(memory: Memory) -> Memory:
 
 
 def variables(factors: Factors, terms: list[Term]) -> set[str]:
-    return {
-        name for factor in {f for term in terms for f in term} for name in factors.variables(factor)
-    }
+    """The columns that some terms read."""
+    distinct = {factor for term in terms for factor in term}
+    return {name for factor in distinct for name in factors.variables(factor)}
 
 
 def learn(
@@ -118,6 +118,8 @@ def learn(
         findings.teach(factors)
         pending = [use for use in pending if use in findings.unfinished]
     memory.fitted = True
+    for factor, is_grouping in uses:  # This turns the answers into states that prediction can use.
+        example.read(factor, is_grouping)
     return Learned(sampled, example, mask, report)
 
 

@@ -133,7 +133,7 @@ class Partitions:
 
         inboxes: list[Tasks] = [[] for _ in everyone]
         for sender, receiver in sorted(pairs or np.ndindex(self.count, self.count)):
-            inboxes[receiver].append(delayed(dict.get)(pieces[sender], receiver))
+            inboxes[receiver].append(delayed(_piece_for)(pieces[sender], receiver))
         return self.map(_present, inboxes)
 
     def release(self) -> None:
@@ -155,7 +155,12 @@ def _in_fixed_order(frame: pd.DataFrame, is_indexed: bool) -> pd.DataFrame:
     return frame.sort_index(kind="stable") if is_indexed else frame
 
 
-def _packed(pieces: dict[int, Any], sender: int) -> pd.DataFrame:
+def _piece_for(pieces: dict[int, Any] | None, receiver: int) -> Any:
+    return pieces.get(receiver) if pieces else None
+
+
+def _packed(pieces: dict[int, Any] | None, sender: int) -> pd.DataFrame:
+    pieces = pieces or {}
     return pd.DataFrame(
         {
             "receiver": np.array(list(pieces), dtype=np.int64),

@@ -72,9 +72,12 @@ def _learner(
     """The steps, and the values that their kernels are given."""
     if isinstance(function, Method) and function.name in SUMMARIES:
         values, *rest = arguments[1:] if arguments[0] is np else arguments
+        values = pd.Series(values).dropna()
+        if function.name not in ("min", "max") and values.dtype.kind not in "fiub":
+            raise ValueError(f"on a Dask DataFrame, {function.name} takes only numbers")
         if function.name in ("std", "var"):
             keywords = {"ddof": int(isinstance(arguments[0], pd.Series))} | keywords
-        return SUMMARIES[function.name](*rest, **keywords), pd.Series(values).dropna()
+        return SUMMARIES[function.name](*rest, **keywords), values
     for name, learner in TRANSFORMS.items():
         if function is FUNCTIONS[name]:
             return learner(*arguments[1:], **keywords), np.asarray(arguments[0], dtype=float)

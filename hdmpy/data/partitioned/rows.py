@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -47,7 +46,7 @@ class PartitionedRows:
     )
     _route: "_Route | None" = None
 
-    @cached_property
+    @property
     def _partitions(self) -> Partitions:
         return self.sampled.partitions
 
@@ -59,9 +58,7 @@ class PartitionedRows:
         if self._route is None:
             return self.sampled.map(step, names, kept)
         pieces = self.sampled.map(_send, names, kept, step, self._route)
-        received = self._partitions.exchange(
-            self._partitions.map(_or_empty, pieces), self._route.pairs
-        )
+        received = self._partitions.exchange(pieces, self._route.pairs)
         return self._partitions.map(_receive, received, shared=step)
 
     def sum(self, kernel: Kernel, *arguments: Any) -> Any:
@@ -71,7 +68,7 @@ class PartitionedRows:
         """Each partition's places among the sample's rows, and the column's values there."""
         if self._route is None:
             return self._tasks(_collected, column)
-        pieces = self._partitions.map(_or_empty, self._tasks(_send_back, column))
+        pieces = self._tasks(_send_back, column)
         pairs = self._route.pairs and [pair[::-1] for pair in self._route.pairs]
         return self._partitions.map(_reunited, self._partitions.exchange(pieces, pairs))
 
@@ -97,9 +94,8 @@ class PartitionedRows:
         return replace(self, codes=codes, _route=self._grouped[codes])
 
     def collect(self, column: Column) -> Array:
-        return np.concatenate(
-            self._partitions.sum(self._partitions.map(_listed, self._values(column)))
-        )
+        tasks = self._partitions.map(_listed, self._values(column))
+        return np.concatenate(self._partitions.sum(tasks))
 
     def series(self, vector: Column, name: str | None) -> dd.Series:
         """A lazy Series with the data's index."""
@@ -138,10 +134,8 @@ class _Route:
         numbers, least, greatest = ranges.T
         if (least[1:] < greatest[:-1]).any():
             return cls(np.arange(count))
-        receivers = numbers[greatest.searchsorted(least)].tolist()
-        pairs = {(own, own) for own in numbers.tolist()} | set(
-            zip(numbers.tolist(), receivers, strict=True)
-        )
+        senders, receivers = numbers.tolist(), numbers[greatest.searchsorted(least)].tolist()
+        pairs = {*zip(senders, senders, strict=True), *zip(senders, receivers, strict=True)}
         return cls(numbers, greatest, sorted(pairs))
 
     def __call__(self, codes: Index) -> Index:
@@ -210,10 +204,6 @@ def _reunited(pieces: list[Part]) -> tuple[Index, Array] | None:
     arrays = Part.joined(pieces).arrays
     order = arrays["origin"][:, 1].argsort()
     return arrays["origin"][order, 1], arrays["values"][order]
-
-
-def _or_empty(pieces: dict[int, Part] | None) -> dict[int, Part]:
-    return pieces or {}
 
 
 def _spread(part: Part, found: tuple[Index, Array] | None, filler: int) -> Array | None:

@@ -169,3 +169,23 @@ def test_products_as_targets_with_an_empty_cell(data):
     assert str(found) == str(expected)
     for name, effects in expected.fixed_effects.items():
         pd.testing.assert_series_equal(found.fixed_effects[name], effects)
+
+
+def test_a_mean_of_time_spans_is_not_taken_for_a_number(data):
+    with pytest.raises(ValueError, match="mean takes only numbers"):
+        hdmpy.rlasso("y ~ I((day - day.min()) / (day - day.min()).mean())", partitioned(data))
+
+
+def test_predictions_that_need_no_column_or_the_other_rows(data):
+    predicted = hdmpy.rlasso("x9 ~ x5", data).predict(partitioned(data)).compute()
+    assert_allclose(predicted, np.full(300, data.x9.mean()))
+    for term in ("x0.rank()", "x0.cumsum()"):
+        with pytest.raises(ValueError, match="one partition at a time"):
+            hdmpy.rlasso("y ~ x5", data, keep=term).predict(partitioned(data))
+
+
+def test_the_outcome_and_the_fixed_effects_learn_too(data):
+    formula = "scale(y) ~ x0 + x1 | I(id > id.median())[scale(x2)]"
+    expected, found = (hdmpy.rlasso(formula, own) for own in (data, partitioned(data)))
+    assert str(found) == str(expected)
+    assert_allclose(found.predict(data[:9]), expected.predict(data[:9]))
