@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hdmpy.arrays import CACHE, TILE, Array, Index, columns_at, slices
+from hdmpy.arrays import CACHE, Array, Index, columns_at, slices
 from hdmpy.rows.column import Column, derive
 
 NARROWEST = 8  # Columns in a tile. Data that is stored row by row has that many in a cache line.
@@ -42,7 +42,7 @@ def assembled(*tiles_and_places: Any) -> Array:
         return np.concatenate([tiles.read(places).T for tiles, places in parts]).T
     out, first = np.empty((nobs, width), order="F"), 0
     for tiles, places in parts:
-        for some in slices(len(places), nobs, TILE, least=NARROWEST):
+        for some in slices(len(places), nobs, least=NARROWEST):
             target = out[:, first + some.start : first + some.stop]
             tile = tiles.write(places[some], target) if tiles.write else tiles.read(places[some])
             if tile is not target:
