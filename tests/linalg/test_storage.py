@@ -14,7 +14,7 @@ import hdmpy
 from hdmpy import limits
 from hdmpy.data import columns
 from hdmpy.learners import problem
-from tests.helpers import CALLS, X, assert_same, simulate
+from tests.helpers import CALLS, X, assert_same, simulate, use_three_blocks
 
 CONTROLS = "x0 + x1 + C(state) + x2:C(state) + g"
 BRACKET = " + [d ~ z0 + z1:C(state)]"
@@ -176,3 +176,13 @@ def test_a_regression_that_would_not_fit_in_memory_is_refused(monkeypatch):
     with pytest.raises(ValueError, match="regression on 851 columns"):
         hdmpy.pdslasso("y ~ X", data, treatment="d", include="X", safeguard=False)
     assert hdmpy.pdslasso("y ~ X", data, treatment="d", safeguard=False).controls == ["X[0]"]
+
+
+def test_a_column_far_from_zero_beside_others_that_are_read_in_place(monkeypatch):
+    x = np.asfortranarray(np.random.default_rng(0).normal(size=(300, 8)))
+    data = {"y": x[:, :4].sum(axis=1) + np.sin(np.arange(300)), "X": x}
+    x[:, 1] += 1e6
+    expected, before = hdmpy.rlasso("y ~ X", data), x.copy()
+    use_three_blocks(monkeypatch)
+    assert_allclose(hdmpy.rlasso("y ~ X", data).loadings, expected.loadings, 1e-8)
+    assert (x == before).all()
