@@ -101,11 +101,6 @@ def without(indices: Index, unwanted: Index) -> Index:
     return np.array([index for index in indices.tolist() if index not in excluded], dtype=np.intp)
 
 
-def renumber(codes: Index) -> Index:
-    """Group codes without gaps, in the same order."""
-    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
-
-
 def hashed(numbers: Index, seed: int) -> Array:
     """Sixty-four random bits for each number, which depend on it and the seed alone."""
     bits = numbers.astype(np.uint64) + np.uint64(1)

@@ -21,6 +21,10 @@ class BadRows(ValueError):
         return f"{before}{counted(count, 'row')}{after}"
 
 
+class NotHeld(ValueError, AttributeError):
+    """A result lacks this. As an AttributeError, libraries that probe for it pass over it."""
+
+
 def warn(message: str) -> None:
     """Warn at the user's own line, however deep the cause was found."""
     package = os.path.dirname(__file__) + os.sep

@@ -197,7 +197,7 @@ def _check_variation(roles: Roles, columns: Columns, dataset: Dataset, sample: S
         is_ones = label(term) in factors.table.plain and greatest == 1
         if is_ones and term in roles.kept and len(roles.kept) > 1:
             continue
-        names = {name for factor in term for name in factors.variables(factor)}
-        labelled = sorted(names.intersection(factors.table.position) - factors.table.plain)
+        names = factors.read_by(term).intersection(factors.table.position)
+        labelled = sorted(names - factors.table.plain)
         shown = [holdings(name, pd.Series(dataset.sum(moments.labels, name))) for name in labelled]
         raise ValueError(" ".join([f"{label(term)!r} is constant on the rows used.", *shown]))

@@ -14,6 +14,7 @@ from hdmpy.formula.coding import Coding
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term
 from hdmpy.linalg.source import Source
+from hdmpy.messages import NotHeld
 from hdmpy.rows.column import Column
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
@@ -30,13 +31,9 @@ class LeftOut:
     """`PerRow` for partitioned rows, once a result has been pickled."""
 
     def series(self, place: int, name: str | None = None) -> Any:
-        raise NoRows(
+        raise NotHeld(
             "A pickled result does not hold the rows of a Dask DataFrame. Use predict(data)."
         )
-
-
-class NoRows(ValueError, AttributeError):
-    """Also an AttributeError, so that libraries which probe for attributes pass over it."""
 
 
 class Dataset(Protocol):

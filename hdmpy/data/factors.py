@@ -1,6 +1,6 @@
 """The factors of terms, evaluated on the sample."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -64,6 +64,11 @@ class Factors:
         if factor not in self.table:
             raise self.table.unknown(factor)
         return [factor]
+
+    def read_by(self, *terms: Iterable[str]) -> set[str]:
+        """The columns that any of some terms' factors read."""
+        distinct = dict.fromkeys(factor for term in terms for factor in term)
+        return {name for factor in distinct for name in self.variables(factor)}
 
     def needs(self, factor: str) -> dict[str, Array | None]:
         """What a row must have: columns, and calls such as lag(x) with the rows that they lack."""

@@ -14,6 +14,12 @@ SAME = 1e-9  # Sums that differ by less than this share were only added in anoth
 KEY_STEPS = 4093.3  # A column's range is cut into this many, which rounding does not cross.
 
 
+def row_weights(key: Array) -> Array:
+    """3 × rows: two pseudo-random weights that each row's key fixes, and ones."""
+    halves = pd.util.hash_array(key).view(np.int32).reshape(-1, 2)
+    return np.vstack([halves.T / 2**31, np.ones(len(key))])
+
+
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
     """Labels, and each column's sums under two sets of pseudo-random weights.
@@ -34,8 +40,7 @@ class Fingerprint:
             low = values.min()
             spread = float(values.max() - low)
             key = np.pi * key + np.floor((values - low) * (KEY_STEPS / (spread or 1)) + 0.37)
-        halves = pd.util.hash_array(key).view(np.int32).reshape(-1, 2)
-        weights = np.vstack([halves.T / 2**31, np.ones(len(key))])
+        weights = row_weights(key)
         sums = [columns.inner(weights), np.array([weights @ values for values in keys]).T]
         return cls(columns.names, levels, np.hstack(sums))
 

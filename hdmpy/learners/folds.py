@@ -109,15 +109,20 @@ def random_folds(
 
     rng, unit, splits = np.random.default_rng(seed), rows.collect(units.codes), []
     for _ in range(repeats):
-        if lags:  # Stretches of time, from a random start.
-            turn = (unit + rng.integers(units.count)) % units.count
-            splits.append(Folds.of(rows, turn * count // units.count))
+        if lags:
+            splits.append(Folds.of(rows, _stretches_of_time(units.count, count, rng)[unit]))
             continue
         turn = rng.permutation(units.count)[unit]
         if strata is not None and not clusters:
             turn = np.lexsort((turn, rows.collect(strata))).argsort()
         splits.append(Folds.of(rows, turn % count))
     return splits
+
+
+def _stretches_of_time(cells: int, count: int, rng: np.random.Generator) -> Index:
+    """The fold of each of some cells in time order, from a random start."""
+    turn = (np.arange(cells) + rng.integers(cells)) % cells
+    return turn * count // cells
 
 
 def _check_count(sample: Sample, count: int, units: int) -> None:
@@ -140,8 +145,7 @@ def _without_sorting(sample: Sample, count: int, repeats: int, seed: int) -> lis
         if units is None:
             labels = derive(_dealt, ROW_NUMBERS, count, int(rng.integers(2**32)))
         elif lags:
-            turn = (np.arange(units.count) + rng.integers(units.count)) % units.count
-            labels = look_up(turn * count // units.count, units.codes)
+            labels = look_up(_stretches_of_time(units.count, count, rng), units.codes)
         else:
             labels = look_up(rng.permutation(units.count) % count, units.codes)
         splits.append(Folds(rows, labels, count))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
+from hdmpy.messages import NotHeld
 from hdmpy.report.account import Account
 from hdmpy.report.ecosystem import MaketablesModel
 from hdmpy.report.plots import coefplot
@@ -35,7 +36,7 @@ class Result(Estimates):
     @property
     def _fit(self) -> Equation:
         if self._equation is None:
-            raise NoEquation(
+            raise NotHeld(
                 "There is no fitted equation here: this is one stage of a fit, the effects are not "
                 "identified, or each target has a regression of its own."
             )
@@ -130,7 +131,3 @@ class Result(Estimates):
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
-
-
-class NoEquation(ValueError, AttributeError):
-    """Also an AttributeError, so that libraries which probe for attributes pass over it."""

@@ -22,7 +22,7 @@ from hdmpy.data.memory import Memory
 from hdmpy.data.model import Model
 from hdmpy.data.partitioned.jobs import POSITIONS
 from hdmpy.data.partitioned.labels import Labels, too_many
-from hdmpy.data.partitioned.learning import Learned, for_tasks, learn, variables
+from hdmpy.data.partitioned.learning import Learned, for_tasks, learn
 from hdmpy.data.partitioned.part import Part
 from hdmpy.data.partitioned.partitions import Partitions
 from hdmpy.data.partitioned.row_wise import check_row_wise
@@ -68,11 +68,10 @@ class Partitioned:
 
     def fix_sample(self, model: Model, roles: Roles, columns: Columns) -> tuple[Mask, Columns]:
         terms = [*roles.grouping_terms, *columns.other_terms]
+        names = self.factors.read_by(*terms) | set(columns.bulk_labels())
         for factor in dict.fromkeys(factor for term in terms for factor in term):
             if isinstance(factor, Code):
-                self.factors.variables(factor)
                 check_row_wise(factor, self.factors)
-        names = variables(self.factors, terms) | set(columns.bulk_labels())
         self.factors.table.check_distinct(names)
         self._partitions = Partitions(self.data, names)
         self._most_levels = most_levels(sum(map(len, roles.regressors)) + 1)
@@ -89,7 +88,7 @@ class Partitioned:
 
     def _check_tables(self, roles: Roles) -> None:
         """The absorber's tables hold each level of each effect, and the pairs that share a row."""
-        counts = sorted(self.grouping(effect.term)[1].count for effect in roles.effects)
+        counts = [self.grouping(effect.term)[1].count for effect in roles.effects]
         slopes = max((1 + len(effect.slopes) for effect in roles.effects), default=1)
         if slopes * sum(counts) > self._most_levels:
             raise too_many("The fixed effects' levels", self._most_levels)
@@ -130,7 +129,7 @@ class Partitioned:
         return self._groupings[term]
 
     def _grouping(self, term: Term) -> tuple[Grouping, Groups]:
-        known, names = self.factors.memory.levels, variables(self.factors, [term])
+        known, names = self.factors.memory.levels, self.factors.read_by(term)
         memory = replace(self._memory, levels={(own, True): known[own, True] for own in term})
         levels, _ = grouping(self.factors, term)
         if len(term) > 1:
@@ -154,7 +153,7 @@ class Partitioned:
         terms = [term for terms in groups for term in terms]
         census = Census(self.nobs, Counter())
         if dummies := [term for term in terms if any(map(self.factors.is_categorical, term))]:
-            names = variables(self.factors, dummies)
+            names = self.factors.read_by(*dummies)
             nonzeros = self._learned.sampled.sum(
                 _on_factors, names, self._memory, _nonzeros, dummies, dict(codings)
             )

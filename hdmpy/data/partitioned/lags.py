@@ -30,13 +30,12 @@ def _calls(factors: Factors, code: Code, reads: Reads = Reads.PERIODS) -> list:
 
 def time_columns(factors: Factors) -> set[str]:
     timing = factors.memory.timing
-    return {name for own in (timing.time, timing.panel) if own for name in factors.variables(own)}
+    return factors.read_by(filter(None, [timing.time, timing.panel]))
 
 
 def lagged(partitions: Partitions, factors: Factors, codes: list[Code], most: int) -> Kept:
     """Each partition's `Part` that holds only the lags in these factors."""
-    memory, names = factors.memory, time_columns(factors)
-    names |= {name for code in codes for name in factors.variables(code)}
+    memory, names = factors.memory, time_columns(factors) | factors.read_by(codes)
     everyone = range(partitions.count)
 
     def by_unit() -> Tasks:

@@ -21,7 +21,6 @@ from hdmpy.data.table import Table
 from hdmpy.data.text import Reading, needs_reading
 from hdmpy.formula.expressions import Code
 from hdmpy.formula.roles import Roles
-from hdmpy.formula.terms import Term
 from hdmpy.rows.sums import Largest
 
 MOST_NARROW = 4  # Columns of the targets that are kept beside the outcome's and the groups'.
@@ -41,12 +40,6 @@ def for_tasks(memory: Memory) -> Memory:
     """Without the levels of groups and the periods, which are long and which few tasks need."""
     levels = {use: own for use, own in memory.levels.items() if not use[1]}
     return replace(memory, levels=levels, times=None)
-
-
-def variables(factors: Factors, terms: list[Term]) -> set[str]:
-    """The columns that some terms read."""
-    distinct = {factor for term in terms for factor in term}
-    return {name for factor in distinct for name in factors.variables(factor)}
 
 
 def learn(
@@ -76,8 +69,8 @@ def learn(
 
     # 2. The rows, and the levels of most factors.
     anchor = frozenset(factors.variables(roles.outcome))
-    targets = variables(factors, [*roles.treatments.values(), *roles.endogenous.values()])
-    narrow = anchor | variables(factors, roles.grouping_terms) | set(sorted(targets)[:MOST_NARROW])
+    targets = factors.read_by(*roles.treatments.values(), *roles.endogenous.values())
+    narrow = anchor | factors.read_by(*roles.grouping_terms) | set(sorted(targets)[:MOST_NARROW])
     plan = Plan(
         roles=roles,
         memory=memory,
@@ -113,7 +106,7 @@ def learn(
     pending = list(dict.fromkeys(pending + filled))
     memory.fitted = False
     while pending:
-        names = variables(factors, [(factor, weights or factor) for factor, _ in pending])
+        names = factors.read_by([factor for factor, _ in pending], [weights] if weights else [])
         findings = sampled.sum(_listen, names, for_tasks(memory), pending, weights, most)
         findings.teach(factors)
         pending = [use for use in pending if use in findings.unfinished]

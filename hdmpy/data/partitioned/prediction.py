@@ -7,7 +7,6 @@ import pandas as pd
 
 from hdmpy.data.factors import Factors
 from hdmpy.data.partitioned import lags
-from hdmpy.data.partitioned.learning import variables
 from hdmpy.data.prediction import Prediction
 from hdmpy.data.table import Table
 from hdmpy.formula.compiler import Reads
@@ -29,7 +28,7 @@ def by_partition(prediction: Prediction, data: dd.DataFrame) -> dd.Series:
                 f"A row's {factor} depends on the other rows, and a Dask DataFrame is read one "
                 "partition at a time. Add it to the data as a column."
             )
-        names |= variables(factors, terms)
+        names |= factors.read_by(*terms)
         if lags.reading(factors, codes):
             names, timing = names | lags.time_columns(factors), predictor.memory.timing
 

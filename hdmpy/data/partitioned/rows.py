@@ -53,7 +53,7 @@ class PartitionedRows:
     def _tasks(self, action: Callable[..., Any], column: Column) -> Tasks:
         """An action on the local rows of each partition, or of each receiver of whole groups."""
         job, kept = Job.of([column, self.inside, self.codes], self.memory)
-        names = {name for factor in job.factors for name in self.factors.variables(factor)}
+        names = self.factors.read_by(job.factors)
         step = _Step(action, job, self.width)
         if self._route is None:
             return self.sampled.map(step, names, kept)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hdmpy.arrays import Array
 from hdmpy.data.columns import Columns
+from hdmpy.data.fingerprint import row_weights
 from hdmpy.data.mask import Tally, choose_rows
 from hdmpy.data.memory import Memory, Unanswered
 from hdmpy.data.partitioned.findings import Findings, Listening, Use
@@ -113,8 +114,7 @@ def _fingerprint_sums(frame: pd.DataFrame, plan: Plan) -> Array:
             values = pd.Series(numbers[name] + 0.0) if name in plan.narrow else None
         if values is not None:
             key = np.uint64(31) * key + pd.util.hash_pandas_object(values, index=False).to_numpy()
-    halves = pd.util.hash_array(key).view(np.int32).reshape(-1, 2)
-    weights = np.vstack([halves.T / 2**31, np.ones(len(frame))])
+    weights = row_weights(key)
     sums = [weights.sum(axis=1)]
     for values in numbers.values():
         is_finite = np.isfinite(values)
