@@ -24,7 +24,10 @@ DONOR = 1e-9  # A cluster with less than this share of the largest contrast has 
 
 def cluster_shares(rows: Rows, groups: Groups, weights: Column) -> Array:
     """Clusters × estimates: each cluster's share of an estimate's squared weights."""
-    sums = groups.sum(rows, weights * weights)
+    return as_shares(groups.sum(rows, weights * weights))
+
+
+def as_shares(sums: Array) -> Array:
     return sums * reciprocal(sums.sum(axis=0))
 
 
@@ -49,7 +52,7 @@ def bias_reduced(
     products = [groups.sums(visible * visible[:, [k]]) for k in range(count)]
     own = np.stack(blocks.rows.sum(together, *products), axis=1)
     variances = np.einsum("gss->gs", own)
-    importance = (variances * reciprocal(variances.sum(axis=0))).max(axis=1)
+    importance = as_shares(variances).max(axis=1)
     leading = np.sort((-importance).argsort(kind="stable")[:LEADING])
     covariances = ScoreCovariances(own, adjusted.loads(leading)[:, :, 1:], blocks.core)
     each = np.array([covariances.degrees(row[None]) for row in np.eye(count)])

@@ -206,7 +206,7 @@ class GLM:
             rss=float(self.sample.rows.sum(squares, standardised)),
             tested=targets,
         )
-        return replace(regression, residual=residual)
+        return replace(regression, residual=residual, rss=None)
 
 
 def _sd(family: Family, linear_predictor: Array) -> Array:

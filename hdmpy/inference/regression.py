@@ -35,7 +35,7 @@ class Regression:
 
     Attributes
     ----------
-    residual : a vector, weighted as all rows are.
+    residual, rss : a vector, weighted as all rows are, and its sum of squares if that is known.
     tested : the places of the coefficients that `influence` and `precision` are about.
     """
 
@@ -44,6 +44,7 @@ class Regression:
     coef: Array
     cov: Array
     residual: Column
+    rss: float | None
     df_resid: int
     tested: Index
     influence: Influence
@@ -168,6 +169,7 @@ def with_covariance(
         coef=coef[regressors.positions(shown)],
         cov=found.cov,
         residual=residual,
+        rss=rss,
         df_resid=covariance.df_resid(regressors.rank),
         tested=places,
         influence=found.influence,

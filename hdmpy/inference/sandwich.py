@@ -9,6 +9,8 @@ from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.few_clusters import (
     FEW,
+    SUSPECT,
+    as_shares,
     bias_reduced,
     borrowed,
     cluster_shares,
@@ -20,8 +22,10 @@ from hdmpy.inference.few_periods import correction, persistence
 from hdmpy.inference.hat_blocks import HatBlocks
 from hdmpy.inference.influence import Influence
 from hdmpy.linalg.hat import Hat
-from hdmpy.rows.column import ONES, Column, Factored, stack
+from hdmpy.linalg.variance_parts import summed_scores
+from hdmpy.rows.column import ONES, Column, Factored, derive, stack
 from hdmpy.rows.groups import Groups
+from hdmpy.rows.sums import together
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +85,7 @@ class Ingredients:
 
 def sandwich(parts: Ingredients, covariance: Covariance) -> Sandwich:
     if covariance.score_variance.clusters:
-        return _clustered(parts, covariance)
+        return _with_many_clusters(parts, covariance) or _clustered(parts, covariance)
     residual = covariance.rescaled(parts.residual, parts.rss, parts.hat)
     found = _assembled(parts, [residual], covariance, Precision(covariance.kind))
     return for_few_periods(found, parts.tested, covariance)
@@ -122,6 +126,31 @@ def for_few_periods(found: Sandwich, tested: Index, covariance: Covariance) -> S
         each.append(degrees)
     precision = replace(found.precision, degrees=Degrees(np.array(each)))
     return Sandwich(found.cov * scale * scale[:, None], found.influence, precision)
+
+
+def _with_many_clusters(parts: Ingredients, covariance: Covariance) -> Sandwich | None:
+    """The usual case, in one pass: one clustering, in which many clusters inform every estimate."""
+    score_variance, count = covariance.score_variance, len(parts.tested)
+    groups, *others = score_variance.clusters
+    if others or parts.extra or groups.count < FEW or covariance.kind in ("CR2", "CR3"):
+        return None
+    residual = parts.residual * np.sqrt(covariance.factor(parts.hat.rank))
+    weights = parts.weights or Factored(parts.tested_weights, np.eye(count))
+    of_weights, of_scores = parts.hat.rows.sum(
+        together,
+        groups.sums(parts.tested_weights * parts.tested_weights),
+        derive(summed_scores, weights.columns, residual, groups.codes, groups.count),
+    )
+    shares = as_shares(of_weights)
+    effective = effective_clusters(shares)
+    if (shares > SUSPECT).any() or (covariance.adapts and (effective < FEW).any()):
+        return None
+    cov = score_variance.parts[0].pieces[0].form(of_scores, weights.mix)
+    return Sandwich(
+        cov=(cov + cov.T) / 2,
+        influence=Influence(count, parts.tested_weights, residual[:, None]),
+        precision=Precision(covariance.kind, effective=effective, lone=np.zeros(count, dtype=bool)),
+    )
 
 
 def _clustered(parts: Ingredients, covariance: Covariance) -> Sandwich:

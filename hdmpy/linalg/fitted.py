@@ -18,9 +18,9 @@ from hdmpy.arrays import (
     times,
 )
 from hdmpy.linalg.hat import Hat
-from hdmpy.linalg.tiles import Tiles, scratch
-from hdmpy.rows.column import Column
-from hdmpy.rows.sums import LevelSums
+from hdmpy.linalg.tiles import Tiles, assembled, scratch, tiles_of
+from hdmpy.rows.column import Column, derive
+from hdmpy.rows.sums import LevelSums, together
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,16 +50,38 @@ class Fitted:
 
 def fit_columns(hat: Hat, sqrt_weights: Column, tiles: Column, places: Index) -> Fitted:
     """Regress some weighted columns on a projection's, in one pass."""
-    absorber = hat.absorber
-    matrix = absorber.matrix if absorber else None
-    products, total_weight, *with_absorber = hat.rows.sum(
-        _regression_sums, tiles, places, hat.basis.values, sqrt_weights, matrix
+    sums = hat.rows.sum(_regression_sums, tiles, places, *_regressors(hat, sqrt_weights))
+    return _solved(hat, *sums)
+
+
+def fit_with_gram(
+    hat: Hat, sqrt_weights: Column, tiles: Column, places: Index
+) -> tuple[Fitted, Array]:
+    """The same, and from the same pass the residuals' Gram matrix, as a difference of sums."""
+    values, everything = derive(assembled, tiles, places, width=len(places)), np.arange(len(places))
+    sums, gram = hat.rows.sum(
+        together,
+        derive(_regression_sums, tiles_of(values), everything, *_regressors(hat, sqrt_weights)),
+        derive(cross, values, values),
     )
+    fitted = _solved(hat, *sums)
+    gram -= fitted.loads.T @ fitted.loads
+    if hat.absorber:
+        explained = fitted.absorbed.T @ sums[2]
+        gram -= (explained + explained.T) / 2
+    return fitted, gram
+
+
+def _regressors(hat: Hat, sqrt_weights: Column) -> tuple[Column, Column, Column | None]:
+    return hat.basis.values, sqrt_weights, hat.absorber.matrix if hat.absorber else None
+
+
+def _solved(hat: Hat, products: Array, total_weight: float, *with_absorber: Array) -> Fitted:
     totals, loads = products[0], products[1:]
     absorbed, explained = loads[:0], squares(loads)
-    if absorber:
+    if hat.absorber:
         xty, sums_of_squares = with_absorber
-        absorbed = absorber.solve(xty, sums_of_squares)
+        absorbed = hat.absorber.solve(xty, sums_of_squares)
         explained += dots(absorbed, xty)
     return Fitted(None, loads, absorbed, explained, totals**2 / total_weight)
 

@@ -18,7 +18,7 @@ from hdmpy.arrays import (
     sparse_times,
     times,
 )
-from hdmpy.linalg.fitted import Fitted, fit_columns, less_fits
+from hdmpy.linalg.fitted import Fitted, fit_columns, fit_with_gram, less_fits
 from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.tiles import Tiles, assembled, tiles_of
 from hdmpy.rows.column import Column, derive
@@ -26,6 +26,10 @@ from hdmpy.rows.groups import Groups, by_level
 from hdmpy.rows.interface import Rows
 from hdmpy.rows.sums import LevelSums, Scattered, level_sums, together
 from hdmpy.tolerances import CANCELLED, RESIDUE_OF_SIZE
+
+# A column's products may be a difference of sums if it keeps this share of its squares. That costs
+# two digits at most.
+SUBTRACTED = 1e-2
 
 
 class Purged:
@@ -54,10 +58,19 @@ class Purged:
         self._raw, self._basis = raw, hat.basis.values
         self._matrix = hat.absorber.matrix if hat.absorber else None
 
-        first = fit_columns(hat, sqrt_weights, raw, self._all)
+        # If each pass must read the data again, the fit and the Gram matrix share one.
+        is_by_difference = (
+            len(paired) == width and not self.rows.keeps_columns and hat.has_leverages
+        )
+        if is_by_difference:
+            first, self._products = fit_with_gram(hat, sqrt_weights, raw, self._all)
+            self._squares, self._row = self._products.diagonal().copy(), np.arange(width)
+            self._subtract([first])
+        else:
+            first = fit_columns(hat, sqrt_weights, raw, self._all)
+            self._subtract([first])
+            self._pair(paired)
         self.loads, self.absorbed = first.loads, first.absorbed
-        self._subtract([first])
-        self._pair(paired)
         size = first.explained + self._squares
         # Linear sums read `_rough`, and take `_pending` out of their results.
         self._rough, self._pending = raw, first
@@ -69,12 +82,15 @@ class Purged:
             self.loads[:, again] += second.loads
             self.absorbed[:, again] += second.absorbed
             self._subtract([first, second])
-            self._pair_again(again, paired)
             is_pending = ~np.isin(self._all, again)
             self._rough = self._less([first.among(again), second])
             self._pending = replace(
                 first, loads=first.loads * is_pending, absorbed=first.absorbed * is_pending
             )
+        inexact = (self._squares < SUBTRACTED * size).nonzero()[0] if is_by_difference else again
+        if len(inexact):
+            self._pair_again(inexact, paired)
+
         self.sizes = np.sqrt(size)
         self.spreads = np.sqrt(np.maximum(size - first.level, self._squares))
         self.norms = np.sqrt(self._squares * (self._squares > RESIDUE_OF_SIZE**2 * size))
@@ -107,7 +123,7 @@ class Purged:
         self._squares, self._products = self._products_with_all(paired)
 
     def _pair_again(self, changed: Index, paired: Index) -> None:
-        if len(paired) <= len(changed):
+        if len(paired) <= 2 * len(changed):
             self._pair(paired)
             return
         self._squares, products = self._products_with_all(changed)

@@ -189,6 +189,11 @@ class Sample:
                 projection = projection.extended(variables, ids[refused[some]])
         return projection
 
+    def known_effects(self, coefficients: Array) -> list[Array] | None:
+        """`Projection.fixed_effects` for blends of all the columns, if that needs no pass."""
+        absorber, known = self.absorbed.absorber, self._slots.on_absorber(coefficients)
+        return absorber.levels(known) if absorber and known is not None else None
+
     # Variables and candidates.
 
     def variables(self, ids: Index) -> Variables:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Index, union
+from hdmpy.arrays import NOTHING, Array, Index, union
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.purged import Purged
 from hdmpy.linalg.source import Reader
@@ -30,6 +30,7 @@ class Slots:
         self._reader = reader
         self._products = empty.basis.products
         self._base_slots = 0
+        self._added: list[tuple[Index, Purged, Index]] = []
         self._remembered: dict[tuple[int, ...], Variables] = {}
 
         # A column is its slot plus a blend of the slots that the base had when it was added.
@@ -98,7 +99,15 @@ class Slots:
 
     def _add(self, ids: Index, purged: Purged, places: Index) -> None:
         self._slot[ids] = self._products.add(purged, places, orthogonal_to=self._base_slots)
+        self._added.append((ids, purged, places))
         on_base = self.base.basis.blend @ purged.loads[:, places]
         self._on_base[: len(on_base), ids] = on_base
         self._is_live[ids] = purged.norms[places] > 0
         self._sizes[ids], self._spreads[ids] = purged.sizes[places], purged.spreads[places]
+
+    def on_absorber(self, coefficients: Array) -> Array | None:
+        """The fixed effects' part of blends of the columns, if all that they use have slots."""
+        if coefficients[self._slot < 0].any():
+            return None
+        parts = [own.absorbed[:, places] @ coefficients[ids] for ids, own, places in self._added]
+        return np.sum(parts, axis=0)

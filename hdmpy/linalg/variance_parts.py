@@ -83,7 +83,11 @@ class Piece:
         if self.groups is None:
             return mix.T @ (self.rows.sum(_meat, columns, residual, self.cells) @ mix)
         groups = self.groups
-        sums = self.rows.sum(_summed_scores, columns, residual, groups.codes, groups.count)
+        sums = self.rows.sum(summed_scores, columns, residual, groups.codes, groups.count)
+        return self.form(sums, mix)
+
+    def form(self, sums: Array | Sparse, mix: Array) -> Array:
+        """The form for the groups' sums, times a mix."""
         if sums.shape[0] < sums.shape[1]:
             return (sums @ mix).T @ self.smooth(sums @ mix)
         return mix.T @ ((sums.T @ self.smooth(sums)) @ mix)
@@ -146,7 +150,7 @@ def _meat(columns: Array | Sparse, residual: Array, cells: BlockCells | None) ->
     return sums.T @ cells.smooth(sums)
 
 
-def _summed_scores(
+def summed_scores(
     columns: Array | Sparse, residual: Array, codes: Index, count: int
 ) -> Array | Sparse | Scattered:
     if not isinstance(columns, np.ndarray):

@@ -38,11 +38,14 @@ class Equation:
         residual: Column,
         predict: Prediction,
         effects: Sequence[Array] = (),
+        rss: float | None = None,
     ) -> "Equation":
-        """From residuals that are weighted as the sample's rows are."""
+        """From residuals that are weighted as the sample's rows are, and any known `rss`."""
         sample = design.sample
-        residual = sample.rows.store(residual)
-        rss, unweighted = float(sample.rows.sum(squares, residual)), residual / sample.sqrt_weights
+        if rss is None:
+            residual = sample.rows.store(residual)
+            rss = float(sample.rows.sum(squares, residual))
+        unweighted = residual / sample.sqrt_weights
         absorbed = zip(design.roles.effects, design.groupings, effects, strict=True)
         return cls(
             rows=design.per_row(stack(design.observed - unweighted, unweighted)),
@@ -65,6 +68,7 @@ class Equation:
         *,
         residual: Column,
         is_linear: bool,
+        rss: float | None = None,
         absorbing: Projection | None = None,
         shift: Column | None = None,
     ) -> "Equation":
@@ -72,18 +76,19 @@ class Equation:
 
         `absorbing` is needed if the regression also absorbed columns that have no name.
         """
-        effects = []
-        if design.sample.effects:
-            net = np.zeros(design.sample.width)
-            net[design.outcome], net[ids] = 1, -coef
-            left = design.sample.weighted.combine(net)
-            both = design.sample.rows.store(stack(left + shift if shift else left, residual))
-            left, residual = both[:, 0], both[:, 1]
-            absorbing = absorbing or design.sample.absorbed
-            effects = [own[:, :, 0] for own in absorbing.fixed_effects(left[:, None])]
+        sample, effects = design.sample, []
+        if sample.effects:
+            net = np.zeros((sample.width, 1))
+            net[design.outcome], net[ids, 0] = 1, -coef
+            found = None if absorbing or shift else sample.known_effects(net)
+            if found is None:
+                left = sample.weighted.combine(net)
+                left = left + shift[:, None] if shift else left
+                found = (absorbing or sample.absorbed).fixed_effects(left)
+            effects = [own[:, :, 0] for own in found]
         predictor = design.predictor(ids, coef, effects)
         predict = predictor if is_linear else design.probability(predictor)
-        return cls.of(design, residual, predict, effects)
+        return cls.of(design, residual, predict, effects, rss)
 
 
 def rsquared(design: Design, rss: Array | float) -> Array:

@@ -126,6 +126,7 @@ class Labeller:
             residual=regression.residual,
             absorbing=None if is_named.all() else regression.regressors,
             is_linear=self._fit.is_linear,
+            rss=regression.rss,
             shift=shift,
         )
 

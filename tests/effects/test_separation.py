@@ -10,6 +10,7 @@ from scipy.optimize import linprog
 
 import hdmpy
 from hdmpy.rows.local import LocalRows
+from hdmpy.solvers import separation
 from hdmpy.solvers.separation import separating_direction
 from tests.helpers import CALLS, X, assert_same, simulate
 
@@ -114,3 +115,32 @@ def test_rows_without_a_sign_must_stay_at_zero():
     found = rows.collect(direction([0, 0, -1, -1, -1]))
     assert_allclose(np.sign(found.round(9)), [0, 0, -1, -1, 0])
     assert direction([0, 0, -1, 0, -1]) is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_few_constraints_at_a_time_find_the_same_separation(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.normal(size=(300, 3))).add_prefix("x")
+    data["y"] = (data.x0 + rng.logistic(size=300) > 0) * 1.0
+    is_special = np.arange(300) < 60 + 10 * seed
+    data["a"], data["b"] = is_special * rng.normal(size=(2, 300))
+    data.loc[is_special, "y"] = (data.a + data.b > 0) * 1.0
+    sizes, programme = [], separation._programme
+    monkeypatch.setattr(separation, "MOST_CONSTRAINTS", 4)
+    monkeypatch.setattr(
+        separation, "_programme", lambda rows: sizes.append(len(rows)) or programme(rows)
+    )
+    fit = hdmpy.rlassologit("y ~ 1", data, keep="x0 + x1 + x2 + a + b")
+    assert list(~data.index.isin(fit.resid.index)) == list(is_special)
+    assert 0 < max(sizes) < 30
+
+
+def test_constraints_that_allow_nothing_do_not_hide_other_separated_rows(monkeypatch):
+    monkeypatch.setattr(separation, "MOST_CONSTRAINTS", 2)
+    rows = LocalRows(6, 2)
+    for x in (
+        [[1, 0], [-1, 0], [2, 0], [-2, 0], [0, 1], [0, 2]],
+        [[0, 1], [0, -1], [0, 2], [0, -2], [1, 0], [2, 0]],
+    ):
+        found = separating_direction(rows, rows.attach(np.array(x, float)), rows.attach(np.ones(6)))
+        assert_allclose(np.sign(rows.collect(found).round(9)), [0, 0, 0, 0, 1, 1])
