@@ -15,12 +15,13 @@ from hdmpy.formula.polynomial import polynomial
 from hdmpy.learners.folds import Rolling
 from hdmpy.learners.penalty import Penalty
 from hdmpy.messages import HdmWarning
-from hdmpy.report.plots import coefplot
+from hdmpy.report.coefficient_plot import coefplot
 from hdmpy.report.tables import table
 from hdmpy.results.average_effect import AverageEffectResult
 from hdmpy.results.effect import EffectResult
 from hdmpy.results.iv import IVResult
 from hdmpy.results.lasso import CVResult, LassoResult
+from hdmpy.results.outcomes import OutcomeResults
 from hdmpy.results.path import PathResult
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ __all__ = [
     "HdmWarning",
     "IVResult",
     "LassoResult",
+    "OutcomeResults",
     "PathResult",
     "Penalty",
     "Rolling",

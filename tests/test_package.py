@@ -15,7 +15,7 @@ import hdmpy
 ROOT = Path(hdmpy.__file__).parent
 LAYERS = ["arrays", "messages", "progress", "limits", "tolerances", "rows", "linalg", "formula"]
 LAYERS += ["data", "solvers", "inference", "learners", "effects", "toolbox", "report", "results"]
-LAYERS += ["api", "datasets", "sklearn"]
+LAYERS += ["api", "datasets"]
 ON_ARRAYS_ALONE = {"rows", "linalg", "solvers", "inference", "learners", "effects"}
 FUNCTIONS = [
     getattr(hdmpy, name) for name in hdmpy.__all__ if inspect.isfunction(getattr(hdmpy, name))
@@ -30,16 +30,21 @@ def imports(path):
             yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
 
 
+def layer_of(module):
+    """The scikit-learn estimators wrap public functions, and are the default of `learner=`."""
+    return LAYERS.index(module.split(".")[1].replace("sklearn", "api"))
+
+
 def test_imports_run_one_way():
     paths = [path for path in ROOT.rglob("*.py") if path.name != "__init__.py"]
     graph = {
         ".".join(p.relative_to(ROOT.parent).with_suffix("").parts): set(imports(p)) for p in paths
     }
     for module, names in graph.items():
-        layer = LAYERS.index(module.split(".")[1])
+        layer = layer_of(module)
         for name in names:
             if name.startswith("hdmpy."):
-                assert LAYERS.index(name.split(".")[1]) <= layer, f"{module} imports {name}"
+                assert layer_of(name) <= layer, f"{module} imports {name}"
             if LAYERS[layer] in ON_ARRAYS_ALONE:
                 assert not name.startswith(("pandas", "formulaic")), f"{module} imports {name}"
     TopologicalSorter(graph).prepare()
@@ -86,8 +91,9 @@ def test_no_keyword_is_two_hops_away(function):
 
 
 def test_estimators_leave_the_rows_in_their_blocks():
-    """Only random draws in memory, and matrices with fewer rows than columns, collect them."""
+    """Only random draws in memory, wide matrices and outside learners collect them."""
     allowed = {"row_order.py", "folds.py", "objective.py", "validation.py"}
+    allowed |= {"outside.py", "learned.py"}
     for layer in ON_ARRAYS_ALONE - {"rows"}:
         for path in (ROOT / layer).rglob("*.py"):
             text = path.read_text(encoding="utf-8")

@@ -1,20 +1,24 @@
 """Instrumental variables with many instruments, many controls, or both."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
-from hdmpy.api.keywords import check_method_uses
-from hdmpy.data.build import build
+from hdmpy.api.keywords import check_method_uses, method_with, outside_learners, why_in_memory
+from hdmpy.api.outcomes import for_each_outcome
+from hdmpy.data.design import Design
 from hdmpy.data.model import Model
 from hdmpy.effects.iv.options import IVOptions
-from hdmpy.effects.iv.recipe import instrumental_variables
+from hdmpy.effects.iv.recipe import IVEffects
+from hdmpy.effects.recipes import instrumented
 from hdmpy.formula.roles import Fragment
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions, PenaltyChoice
 from hdmpy.messages import check_used
 from hdmpy.results.iv import IVResult, iv_result
-from hdmpy.results.label_effects import follow
+from hdmpy.results.outcomes import OutcomeResults
 
 
 def ivlasso(
@@ -40,12 +44,13 @@ def ivlasso(
     method: Literal[
         "double_selection", "partialling_out", "cross_fit", "ujive", "liml", "fuller"
     ] = "double_selection",
+    learner: Any = None,
     safeguard: bool = True,
     folds: int | str = 5,
     repeats: int = 5,
     fuller: float = 1.0,
     seed: int = 0,
-) -> IVResult:
+) -> IVResult | OutcomeResults:
     """The effects α in y = d′α + x′β + e for endogenous d, with the Lasso choosing x and z.
 
     Lassos of the outcome and of each target choose controls. A Lasso of each endogenous variable
@@ -55,7 +60,8 @@ def ivlasso(
     ----------
     formula : str
         ``"y ~ controls + [endogenous ~ instruments] | fixed effects"``. If there are no more
-        instruments than endogenous variables, they are kept.
+        instruments than endogenous variables, they are kept. Write ``y1 + y2 ~`` for several
+        outcomes.
     data : DataFrame or mapping
         A pandas, polars, pyarrow or Dask frame, or names mapped to vectors and to matrices, which
         may be sparse.
@@ -96,6 +102,9 @@ def ivlasso(
         2SLS on all that was selected; IV on Lasso residuals; or that with each row's residuals
         from other folds. The last three use every instrument, and every control if they fit in
         half the rows.
+    learner : scikit-learn estimator or dict, optional
+        Takes the Lassos' place, and is cross-fitted. A dict names one for each of the steps
+        "outcome", "treatment" and "instrument"; any other step gets the plug-in Lasso.
     safeguard : bool
         Switch to UJIVE if the selected instruments are marginal while many others matter, and
         check for controls that are too weak to select. False gives the published estimator.
@@ -111,7 +120,8 @@ def ivlasso(
     Returns
     -------
     IVResult
-        With no usable instrument it warns, `identified` is False and the estimates are NaN.
+        With no usable instrument it warns, `identified` is False and the estimates are NaN. For
+        several outcomes, `OutcomeResults`.
 
     References
     ----------
@@ -128,8 +138,13 @@ def ivlasso(
     >>> low < data.attrs["effects"]["training"] < high
     True
     """
+    lassos = LassoOptions(penalty=penalty, post=post, sqrt=sqrt, seed=seed)
+    steps = "outcome", "treatment", "instrument"
+    learners = outside_learners(learner, steps, lassos, include=(include, None))
+    method = method_with(learner, method, "double_selection")
     options = IVOptions(
-        lassos=LassoOptions(penalty=penalty, post=post, sqrt=sqrt, seed=seed),
+        lassos=lassos,
+        learners=learners,
         method=method,
         cross_fitting=CrossFitting(folds=folds, repeats=repeats, seed=seed),
         fuller=fuller,
@@ -154,7 +169,10 @@ def ivlasso(
         missing=missing,
         instrumented=True,
         extra={"folds": options.cross_fitting.column},
-        needs_memory=options.lassos.needs_memory,
+        needs_memory=why_in_memory(lassos, learners),
     )
-    with build(model, data, capture_context(1)) as design:
-        return iv_result(follow(instrumental_variables, design, options))
+    return for_each_outcome(model, data, capture_context(1), partial(_each, options), iv_result)
+
+
+def _each(options: IVOptions, designs: Sequence[Design]) -> list[IVEffects]:
+    return [instrumented(design, options) for design in designs]

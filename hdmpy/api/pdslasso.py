@@ -1,22 +1,27 @@
 """Treatment effects with many controls."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
-from hdmpy.api.keywords import check_method_uses
-from hdmpy.data.build import build
+from hdmpy.api.keywords import check_method_uses, method_with, outside_learners, why_in_memory
+from hdmpy.api.outcomes import for_each_outcome
+from hdmpy.data.design import Design
 from hdmpy.data.model import Model
-from hdmpy.effects.generalised_linear import GLMOptions, generalised_linear
-from hdmpy.effects.many_targets import one_at_a_time
-from hdmpy.effects.partially_linear import LinearOptions, partially_linear
+from hdmpy.effects.generalised_linear import GLMEffects, GLMOptions, generalised_linear
+from hdmpy.effects.many_outcomes import each_outcome
+from hdmpy.effects.partially_linear import LinearEffects, LinearOptions
+from hdmpy.effects.recipes import linear
 from hdmpy.formula.roles import Fragment
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions, PenaltyChoice
 from hdmpy.messages import check_choice
 from hdmpy.report.effects import of_glm, of_linear
 from hdmpy.results.effect import EffectResult
-from hdmpy.results.label_effects import effect_result, follow
+from hdmpy.results.label_effects import effect_result
+from hdmpy.results.outcomes import OutcomeResults
 
 
 def pdslasso(
@@ -42,11 +47,12 @@ def pdslasso(
     method: Literal["double_selection", "partialling_out", "cross_fit"] = "double_selection",
     selection: Literal["joint", "separate"] = "joint",
     family: Literal["gaussian", "logit"] = "gaussian",
+    learner: Any = None,
     safeguard: bool = True,
     folds: int | str = 5,
     repeats: int = 5,
     seed: int = 0,
-) -> EffectResult:
+) -> EffectResult | OutcomeResults:
     """The effects α in y = d′α + x′β + e, with controls x chosen by the Lasso.
 
     Double selection runs one Lasso of the outcome and one of each treatment on the candidates,
@@ -55,7 +61,8 @@ def pdslasso(
     Parameters
     ----------
     formula : str
-        ``"y ~ candidates | fixed effects"``. The treatments may be repeated in it.
+        ``"y ~ candidates | fixed effects"``. The treatments may be repeated in it. Write
+        ``y1 + y2 ~`` for several outcomes.
     treatment : str or list of str
         The target terms. A product such as ``d:m`` brings its lower-order terms as kept controls.
     penalty : Penalty or {"cv", "aic", "aicc", "bic", "ebic", "gcv"}, optional
@@ -71,6 +78,9 @@ def pdslasso(
         candidates, which suits many targets.
     family : {"gaussian", "logit"}
         With "logit" the outcome is binary and the effects are on its log odds.
+    learner : scikit-learn estimator or dict, optional
+        Takes the Lassos' place, and is cross-fitted. A dict names one for each of the steps
+        "outcome" and "treatment"; any other step gets the plug-in Lasso.
     safeguard : bool
         Check for controls that are too weak to select. If all candidates fit, report the
         regression on all of them when it moves a target by over 0.75 standard errors; otherwise
@@ -87,6 +97,7 @@ def pdslasso(
     Returns
     -------
     EffectResult
+        For several outcomes, `OutcomeResults`.
 
     References
     ----------
@@ -103,13 +114,26 @@ def pdslasso(
     >>> low < data.attrs["effects"]["prize"] < high
     True
     """
-    check_choice("selection", selection, ("joint", "separate"))
     check_choice("family", family, ("gaussian", "logit"))
     glm_steps = () if family == "gaussian" else ("outcome", "treatment")
     lassos = LassoOptions(penalty=penalty, post=post, sqrt=sqrt, seed=seed, glm_steps=glm_steps)
     cross_fitting = CrossFitting(folds=folds, repeats=repeats, seed=seed)
+    learners = outside_learners(
+        learner,
+        ("outcome", "treatment"),
+        lassos,
+        include=(include, None),
+        selection=(selection, "joint"),
+        family=(family, "gaussian"),
+    )
+    method = method_with(learner, method, "double_selection")
     options = LinearOptions(
-        lassos=lassos, method=method, cross_fitting=cross_fitting, safeguard=safeguard
+        lassos=lassos,
+        method=method,
+        cross_fitting=cross_fitting,
+        safeguard=safeguard,
+        selection=selection,
+        learners=learners,
     )
     check_method_uses(method, cross_fitting, post)
     if glm_steps and (method, selection, post, sqrt) != ("double_selection", "joint", True, False):
@@ -130,17 +154,33 @@ def pdslasso(
         panel=panel,
         missing=missing,
         extra={"folds": cross_fitting.column},
-        needs_memory=lassos.needs_memory,
+        needs_memory=why_in_memory(lassos, learners),
     )
-    with build(model, data, capture_context(1)) as design:
-        if not design.roles.treatments:
-            raise ValueError('pdslasso needs the target terms, as in treatment="d".')
+    caller = capture_context(1)
+    if family == "gaussian":
+        return for_each_outcome(model, data, caller, partial(_linear, options), _linear_result)
+    glm_options = GLMOptions(lassos=lassos, safeguard=safeguard)
+    return for_each_outcome(model, data, caller, partial(_logit, glm_options), _logit_result)
 
-        if family == "gaussian":
-            recipe = partially_linear if selection == "joint" else one_at_a_time
-            fit = follow(recipe, design, options)
-            return effect_result(fit, of_linear(fit), recipe, options)
 
-        glm_options = GLMOptions(lassos=lassos, safeguard=safeguard)
-        glm_fit = follow(generalised_linear, design, glm_options)
-        return effect_result(glm_fit, of_glm(glm_fit), generalised_linear, glm_options)
+def _check_targets(design: Design) -> None:
+    if not design.roles.treatments:
+        raise ValueError('pdslasso needs the target terms, as in treatment="d".')
+
+
+def _linear(options: LinearOptions, designs: Sequence[Design]) -> list[LinearEffects]:
+    _check_targets(designs[0])
+    return each_outcome(designs, options)
+
+
+def _linear_result(fit: LinearEffects) -> EffectResult:
+    return effect_result(fit, of_linear(fit), linear, fit.options)
+
+
+def _logit(options: GLMOptions, designs: Sequence[Design]) -> list[GLMEffects]:
+    _check_targets(designs[0])
+    return [generalised_linear(design, options) for design in designs]
+
+
+def _logit_result(fit: GLMEffects) -> EffectResult:
+    return effect_result(fit, of_glm(fit), generalised_linear, fit.options)

@@ -1,22 +1,26 @@
-"""Average effects of a binary treatment, by doubly robust scores."""
+"""Average effects of a treatment's arms, by doubly robust scores."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
-from hdmpy.api.keywords import check_method_uses
-from hdmpy.data.build import build
+from hdmpy.api.keywords import check_method_uses, method_with, outside_learners, why_in_memory
+from hdmpy.api.outcomes import for_each_outcome
 from hdmpy.data.design import Design
 from hdmpy.data.model import Model
-from hdmpy.effects.aipw.arms import AIPWOptions
-from hdmpy.effects.aipw.recipe import average_treatment_effect
+from hdmpy.effects.aipw.arms import MOST_ARMS, AIPWOptions, SeveralValues
+from hdmpy.effects.aipw.recipe import AverageEffect
 from hdmpy.effects.binary import check_no_effects
+from hdmpy.effects.recipes import average
 from hdmpy.formula.roles import Fragment
-from hdmpy.formula.terms import label
+from hdmpy.formula.terms import label, written
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions, PenaltyChoice
 from hdmpy.results.average_effect import AverageEffectResult, average_effect_result
-from hdmpy.results.label_effects import follow
+from hdmpy.results.outcomes import OutcomeResults
 
 
 def telasso(
@@ -39,12 +43,13 @@ def telasso(
     post: bool = True,
     method: Literal["partialling_out", "double_selection", "cross_fit"] = "partialling_out",
     trim: float = 0.01,
+    learner: Any = None,
     safeguard: bool = True,
     folds: int | str = 5,
     repeats: int = 5,
     seed: int = 0,
-) -> AverageEffectResult:
-    """The average effect of a binary treatment, which may differ from row to row.
+) -> AverageEffectResult | OutcomeResults:
+    """The average effect of a treatment, which may differ from row to row.
 
     Let z be the instrument, or else the treatment. Lassos fit the outcome in each arm, g₁ and g₀,
     and the propensity m. The ATE is the mean of g₁ − g₀ + z(y − g₁)/m − (1 − z)(y − g₀)/(1 − m).
@@ -54,9 +59,10 @@ def telasso(
     Parameters
     ----------
     formula : str
-        ``"y ~ candidates"``.
+        ``"y ~ candidates"``, or ``"y1 + y2 ~ candidates"`` for several outcomes.
     treatment : str
-        A term with two values. The larger one, or the later label, is the treated one.
+        A term with two values. The larger one, or the later label, is the treated one. With up
+        to 20 values, each arm is compared with the first, or with the base that ``C()`` names.
     instrument : str, optional
         A term with two values. It turns the ATE into the LATE and the ATET into the LATET.
     estimand : {"ate", "atet", "late", "latet"}
@@ -68,6 +74,9 @@ def telasso(
         row from Lassos that did not see it.
     trim : float
         Propensities are clipped to [trim, 1 − trim]. No row is dropped.
+    learner : scikit-learn estimator or dict, optional
+        Takes the Lassos' place, and is cross-fitted. A dict names one for each of the steps
+        that `penalty` names; any other step gets the plug-in Lasso.
     safeguard, folds, repeats
         As in `pdslasso`.
     data, keep, include, cluster, weights, weight_type, small_sample, time, panel, missing
@@ -78,7 +87,8 @@ def telasso(
     Returns
     -------
     AverageEffectResult
-        Its `overlap` reports and plots the propensities.
+        Its `overlap` reports and plots the propensities and the balance. For several outcomes,
+        `OutcomeResults`.
 
     References
     ----------
@@ -97,8 +107,12 @@ def telasso(
     steps = ["outcome", "propensity"]
     if instrument is not None:
         steps.append("treatment")
+    lassos = LassoOptions(penalty=penalty, post=post, seed=seed, glm_steps=steps)
+    learners = outside_learners(learner, steps, lassos, include=(include, None))
+    method = method_with(learner, method, "partialling_out")
     options = AIPWOptions(
-        lassos=LassoOptions(penalty=penalty, post=post, seed=seed, glm_steps=steps),
+        lassos=lassos,
+        learners=learners,
         method=method,
         estimand=estimand,
         trim=trim,
@@ -107,7 +121,7 @@ def telasso(
     )
     check_method_uses(method, options.cross_fitting)
     if treatment is None:
-        raise ValueError('telasso needs the binary treatment, as in treatment="d".')
+        raise ValueError('telasso needs the treatment, as in treatment="d".')
     if instrument is None and estimand in ("late", "latet"):
         raise ValueError(f"estimand={estimand!r} needs instrument=.")
     terms = [treatment] if instrument is None else [treatment, instrument]
@@ -124,11 +138,19 @@ def telasso(
         missing=missing,
         treatment=terms,
         extra={"folds": options.cross_fitting.column},
-        needs_memory=options.lassos.needs_memory,
+        needs_memory=why_in_memory(lassos, learners),
     )
-    with build(model, data, capture_context(1)) as design:
-        _check_design(design, terms)
-        return average_effect_result(follow(average_treatment_effect, design, options))
+    caller, estimate = capture_context(1), partial(_each, options, terms)
+    try:
+        return for_each_outcome(model, data, caller, estimate, average_effect_result)
+    except SeveralValues as error:  # Arms that are coded as numbers.
+        model = replace(model, treatment=[f"C({written(error.term)})"])
+    return for_each_outcome(model, data, caller, estimate, average_effect_result)
+
+
+def _each(options: AIPWOptions, terms: list[str], designs: Sequence[Design]) -> list[AverageEffect]:
+    _check_design(designs[0], terms)
+    return [average(design, options) for design in designs]
 
 
 def _check_design(design: Design, terms: list[str]) -> None:
@@ -137,10 +159,15 @@ def _check_design(design: Design, terms: list[str]) -> None:
         raise ValueError("telasso needs the intercept.")
     if products := [term for term in design.roles.treatments.values() if len(term) > 1]:
         raise ValueError(
-            f"telasso compares two arms, and cannot hold the parts of {label(products[0])} fixed. "
+            f"telasso compares arms, and cannot hold the parts of {label(products[0])} fixed. "
             f"For the product alone write I({' * '.join(products[0])})."
         )
-    if len(design.treatments) != len(terms):
+    first, *_ = found = list(design.roles.treatments.values())
+    has_arms = len(terms) == len(found) == 1 and design.dataset.factors.is_categorical(first[0])
+    if has_arms and len(design.treatments) >= MOST_ARMS:
+        raise ValueError(f"{label(first)} has over {MOST_ARMS} arms. Merge some, or use pdslasso.")
+    if not has_arms and not len(design.treatments) == len(found) == len(terms):
         raise ValueError(
-            f"{' and '.join(map(str, terms))} must each be a different column with two values."
+            f"{' and '.join(map(str, terms))} must each be a different column with two values. "
+            "Without an instrument, one column can hold several arms."
         )

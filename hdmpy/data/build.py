@@ -41,7 +41,7 @@ def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
     parts = parse(model.formula)
     _check_bracket(model, parts)
     check_place(model.needs_memory, data)
-    dataset = _dataset(data, caller or {})
+    dataset = open_dataset(data, caller)
     try:
         return _design(model, parts, dataset)
     except BaseException:
@@ -54,34 +54,54 @@ def check_place(needs_memory: str | None, data: Any) -> None:
         raise ValueError(f"{needs_memory}, so it takes no Dask DataFrame.")
 
 
-def _dataset(data: Any, caller: Mapping[str, Any]) -> Dataset:
+def open_dataset(data: Any, caller: Mapping[str, Any] | None) -> Dataset:
     if not is_dask_dataframe(data):
-        return InMemory(data, caller)
+        return InMemory(data, caller or {})
     from hdmpy.data.partitioned.dataset import Partitioned
 
-    return Partitioned(data, caller)
+    return Partitioned(data, caller or {})
 
 
-def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
-    # The terms and their roles.
+def read_roles(model: Model, dataset: Dataset) -> Roles:
+    """The terms and their roles. No rows are read."""
     factors = dataset.factors
-    keywords = {"weights": model.weights, "time": model.time, "panel": model.panel, **model.extra}
     roles = assign(
-        parts, factors, model.treatment, model.keep, model.include, model.cluster, keywords
+        parse(model.formula),
+        factors,
+        treatment=model.treatment,
+        keep=model.keep,
+        include=model.include,
+        cluster=model.cluster,
+        columns={"weights": model.weights, "time": model.time, "panel": model.panel, **model.extra},
+        moderators=model.moderators,
+        subgroups=model.subgroups,
     )
+    if len(roles.outcomes) > 1 and not (roles.treatments or roles.endogenous):
+        raise ValueError(
+            "Only the estimators of effects take several outcomes. For a sum write I(a + b)."
+        )
+    if model.outcomes is not None:
+        outcomes = [roles.outcomes[k] for k in model.outcomes]
+        roles = replace(roles, outcome=(outcomes or roles.outcomes)[0], outcomes=outcomes)
     is_grouped = bool(roles.effects or roles.clusters)
     factors.memory.timing = Timing(
         roles.columns.get("time"), roles.columns.get("panel"), is_grouped
     )
+    return roles
+
+
+def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
+    factors, roles = dataset.factors, read_roles(model, dataset)
 
     # The rows.
     columns = Columns(roles.regressors, factors)
     notes = check_overlaps(roles, factors, columns.other_terms)
     mask, columns = dataset.fix_sample(model, roles, columns)
     model.check_time_is_used(dataset.factors.evaluator.uses_time)
-    negative_least, greatest = dataset.sum(moments.bounds, roles.outcome, "outcome")
-    if -negative_least == greatest:
-        raise ValueError(f"The outcome {roles.outcome!r} is constant on the rows used.")
+    for outcome in roles.outcomes:
+        negative_least, greatest = dataset.sum(moments.bounds, outcome, "outcome")
+        if -negative_least == greatest:
+            raise ValueError(f"The outcome {outcome!r} is constant on the rows used.")
     sqrt_weights = ONES
     if weights := roles.columns.get("weights"):
         mean = dataset.sum(moments.sums, weights)[0] / dataset.nobs
@@ -93,7 +113,7 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
     roles, groups = coded.roles, coded.roles.regressors
     groups[0] += mask.indicators
     targets = groups[2] + groups[3]
-    source = dataset.source(columns, groups, coded.codings, set(targets), roles.outcome)
+    source = dataset.source(columns, groups, coded.codings, set(targets), roles.outcomes)
     rows = dataset.rows(width=int((~source.is_sparse).sum()))
     errors = dependence(model, roles, dataset, rows)
     bounds = columns.starts[np.cumsum([0, *map(len, groups)])]
@@ -106,7 +126,9 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
         rows=rows,
         source=source,
         score_variance=errors.score_variance,
-        order=RowOrder(rows, source, sqrt_weights),
+        order=RowOrder(
+            rows, source, sqrt_weights, outcome=len(columns.names), regressors=len(columns.names)
+        ),
         sqrt_weights=sqrt_weights,
         effects=effects,
         intercept=intercept,
@@ -122,6 +144,7 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
         roles=roles,
         dataset=dataset,
         columns=columns,
+        names=columns.names,
         sample=sample,
         controls=controls,
         instruments=instruments,
@@ -139,6 +162,7 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
         groupings=[dataset.grouping(absorbed.term)[0] for absorbed in roles.effects],
         dependence=errors,
         fingerprint=dataset.fingerprint(columns, telling),
+        alone=mask.alone,
         lost=mask.lost,
         notes=notes + mask.notes,
     )

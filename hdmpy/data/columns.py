@@ -142,9 +142,9 @@ class Columns:
         self._choose_storage()
 
     def append_outcome(self, values: Array) -> None:
-        """Add a last column, which belongs to no term and has no name."""
+        """Add a further column, which belongs to no term and has no name."""
         self._pieces.append(Products([[values]]))
-        self._firsts.append(len(self.names) + 1)
+        self._firsts.append(self._firsts[-1] + 1)
         self.is_sparse = np.append(self.is_sparse, False)
         self._owners = np.append(self._owners, len(self._pieces) - 1)
 

@@ -1,6 +1,6 @@
 """What building a design may ask of the user's data, wherever that is kept."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from hdmpy.arrays import Index
@@ -26,11 +26,17 @@ class PerRow(Protocol):
     def series(self, place: int, name: str | None = None) -> Any:
         """One of them, as a Series of the library that holds the data."""
 
+    def frame(self, names: Sequence[Any]) -> Any:
+        """All of them, as its DataFrame."""
+
 
 class LeftOut:
     """`PerRow` for partitioned rows, once a result has been pickled."""
 
     def series(self, place: int, name: str | None = None) -> Any:
+        return self.frame([])
+
+    def frame(self, names: Sequence[Any]) -> Any:
         raise NotHeld(
             "A pickled result does not hold the rows of a Dask DataFrame. Use predict(data)."
         )
@@ -78,14 +84,17 @@ class Dataset(Protocol):
         groups: list[list[Term]],
         codings: Mapping[Term, list[Coding]],
         pruned: Collection[Term] = (),
-        outcome: str | None = None,
+        outcomes: Sequence[str] = (),
     ) -> Source:
-        """Number some terms' columns as `Columns.evaluate` does, with any outcome last."""
+        """Number some terms' columns as `Columns.evaluate` does, with any outcomes last."""
 
     def fingerprint(self, columns: Columns, telling: Index) -> Fingerprint:
         """`telling` are a few of the columns, which tell apart rows that share an outcome."""
 
     def per_row(self, rows: Rows, matrix: Column) -> PerRow: ...
+
+    def carried_over(self, other: Any, rows: Rows, matrix: Column) -> Column:
+        """A matrix on some rows of another sample of the same data. On all others it is zero."""
 
     def release(self) -> None:
         """Let go of all that is held beside the data."""

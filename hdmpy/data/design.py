@@ -1,12 +1,12 @@
 """A model and its data as numbered columns, ready for any estimator."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index
+from hdmpy.arrays import Array, Index, union, without
 from hdmpy.data.columns import Columns
 from hdmpy.data.dataset import Dataset, PerRow
 from hdmpy.data.dependence import Dependence
@@ -16,10 +16,9 @@ from hdmpy.data.model import Model
 from hdmpy.data.prediction import Predictor, Probability, remember
 from hdmpy.data.separated import Separated
 from hdmpy.formula.roles import Roles
-from hdmpy.formula.terms import Term, label
-from hdmpy.linalg.row_order import RowOrder
+from hdmpy.formula.terms import Term, key, label
 from hdmpy.linalg.sample import Sample
-from hdmpy.messages import listing
+from hdmpy.messages import listing, nearest
 from hdmpy.rows.column import Column
 
 
@@ -32,10 +31,12 @@ class Design:
 
     Attributes
     ----------
+    names : those of the columns before the outcome.
     controls, instruments : the penalised ones.
     included : the candidates that every final regression contains.
     lower_order : the terms that are kept because a target is their product.
     parents : for a column of a product target or instrument, those of its lower-order terms.
+    alone : as in `Mask`.
     lost : the rows that each column's gaps cost.
     certainties : the directions that separate the rows which were set aside.
     """
@@ -44,6 +45,7 @@ class Design:
     roles: Roles
     dataset: Dataset
     columns: Columns
+    names: list[str]
     sample: Sample
     controls: Index
     instruments: Index
@@ -57,6 +59,7 @@ class Design:
     groupings: list[Grouping]
     dependence: Dependence
     fingerprint: Fingerprint
+    alone: Mapping[str, int]
     lost: dict[str, int]
     notes: list[str]
     certainties: tuple[Array, ...] = ()
@@ -66,11 +69,6 @@ class Design:
 
     def __exit__(self, *exception: object) -> None:
         self.dataset.release()
-
-    @property
-    def names(self) -> list[str]:
-        """Those of all columns but the outcome."""
-        return self.columns.names
 
     def label(self, ids: Index) -> list[str]:
         return [self.names[column] for column in ids.tolist()]
@@ -84,16 +82,54 @@ class Design:
         """Some columns on the sample's rows, for a result to show."""
         return self.dataset.per_row(self.sample.rows, matrix)
 
+    def for_outcome(self, outcome: str) -> "Design":
+        """The design of one of the outcomes that share these rows."""
+        if len(self.roles.outcomes) == 1:
+            return self
+        column, factors = len(self.names) + self.roles.outcomes.index(outcome), self.dataset.factors
+        of_others = factors.read_by(self.roles.outcomes) - factors.read_by([outcome])
+        return replace(
+            self,
+            roles=replace(self.roles, outcome=outcome),
+            sample=self.sample.ordered_by(column),
+            outcome=np.array([column]),
+            lost={name: count for name, count in self.lost.items() if name not in of_others},
+        )
+
+    def controls_from(self, variables: Sequence[str]) -> Index:
+        """The candidate and kept controls that are made from any of some columns or terms."""
+        factors, roles, ids = self.dataset.factors, self.roles, []
+        controls = union(self.controls, self.sample.kept)
+        terms = [
+            term
+            for term in self.columns.terms
+            if key(term) in roles.controls or key(term) in roles.kept
+        ]
+        for name in variables:
+            own = [term for term in terms if name == label(term) or name in factors.read_by(term)]
+            named = [k for k in controls.tolist() if self.names[k] == name]
+            if not (own or named):
+                known = factors.read_by(*terms)
+                advice = f"The nearest are {nearest(name, known)}." if known else "There are none."
+                raise ValueError(f"{name!r} is not among the controls. {advice}")
+            ids += [self.columns.ids(own), np.array(named, dtype=np.intp)]
+        return self.sample.with_indicators(union(*ids))
+
+    def without(self, ids: Index) -> "Design":
+        """The design on the same rows, in which some controls take no part."""
+        return replace(self, sample=self.sample.without(ids), included=without(self.included, ids))
+
     def set_aside(self, separated: Separated) -> "Design":
         """The design without the rows that a logit predicts perfectly, which are counted."""
         if not separated:
             return self
         sample = self.sample.where(~separated.is_separated).normalised()
+        order = replace(sample.order, rows=sample.rows, sqrt_weights=sample.sqrt_weights)
         terms = listing([label(term) for term in self._terms_of(np.array(separated.culprits))])
         reason = f"set aside as perfectly predicted by {terms}"
         return replace(
             self,
-            sample=replace(sample, order=RowOrder(sample.rows, sample.source, sample.sqrt_weights)),
+            sample=replace(sample, order=order),
             dependence=self.dependence.on(sample.rows),
             lost=self.lost | {reason: self.lost.get(reason, 0) + separated.count},
             certainties=(*self.certainties, *separated.directions),

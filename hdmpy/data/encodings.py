@@ -54,9 +54,11 @@ class Levels:
         entries = (np.ones(present.sum()), self.codes[present], np.append(0, present.cumsum()))
         dummies = sparse.csr_array(entries, (len(present), len(self.levels)))
         if not reduced:
-            return Numbers([f"{self.name}[{_text(level)}]" for level in self.levels], dummies)
+            return Numbers([f"{self.name}[{level_text(level)}]" for level in self.levels], dummies)
         if self.contrasts is None:
-            return Numbers([f"{self.name}[T.{_text(v)}]" for v in self.levels[1:]], dummies[:, 1:])
+            return Numbers(
+                [f"{self.name}[T.{level_text(v)}]" for v in self.levels[1:]], dummies[:, 1:]
+            )
         levels = self.levels.tolist()
         try:
             contrasts = self.contrasts() if isinstance(self.contrasts, type) else self.contrasts
@@ -69,10 +71,12 @@ class Levels:
                 f"{listing([repr(level) for level in levels])}."
             ) from error
         form = contrasts.get_factor_format(levels, reduced_rank=True)
-        labels = [form.format(name=self.name, field=_text(column)) for column in coding.columns]
+        labels = [
+            form.format(name=self.name, field=level_text(column)) for column in coding.columns
+        ]
         return Numbers(labels, dummies @ sparse.csr_array(coding.to_numpy(dtype=float)))
 
 
-def _text(level: object) -> str:
+def level_text(level: object) -> str:
     """A level's label, the same whether whole numbers are stored as integers or floats."""
     return str(int(level) if isinstance(level, float) and level.is_integer() else level)

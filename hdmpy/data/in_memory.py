@@ -1,6 +1,6 @@
 """Data in memory, which is one part."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,9 @@ class Collected:
 
     def series(self, place: int, name: str | None = None) -> pd.Series:
         return pd.Series(self.values[:, place], self.index, name=name, copy=True)
+
+    def frame(self, names: Sequence[Any]) -> pd.DataFrame:
+        return pd.DataFrame(self.values, self.index, list(names), copy=True)
 
 
 class InMemory:
@@ -84,10 +87,10 @@ class InMemory:
         groups: list[list[Term]],
         codings: Mapping[Term, list[Coding]],
         pruned: Collection[Term] = (),
-        outcome: str | None = None,
+        outcomes: Sequence[str] = (),
     ) -> Columns:
         columns.evaluate(groups, codings, pruned)
-        if outcome is not None:
+        for outcome in outcomes:
             self._vectors.append(self.factors.vector(outcome, "outcome"))
             columns.append_outcome(self._vectors[-1])
         return columns
@@ -103,6 +106,12 @@ class InMemory:
         if rows.count < len(index):
             index = index[rows.collect(ROW_NUMBERS)]
         return Collected(index, rows.collect(matrix))
+
+    def carried_over(self, other: "InMemory", rows: Rows, matrix: Column) -> Column:
+        values = rows.collect(matrix)
+        given = np.zeros((self.given_rows, values.shape[1]))
+        given[rows.collect(other.positions())] = values
+        return self.rows(1).attach(given if self.factors.rows is None else given[self.factors.rows])
 
     def release(self) -> None:
         """Nothing is held that outlives the fit."""

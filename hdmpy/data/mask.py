@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,8 +28,12 @@ class Missing:
 
 @dataclass(frozen=True, eq=False)
 class Mask:
-    """The rows lost to each column, the indicators of filled gaps, and reasons for doubt."""
+    """The rows lost to each column, the indicators of filled gaps, and reasons for doubt.
 
+    `alone` holds, for each outcome, the number of rows that it would have without the others.
+    """
+
+    alone: Counter[str]
     lost: dict[str, int]
     indicators: list[Term]
     notes: list[str]
@@ -43,12 +47,14 @@ class Tally:
     ----------
     lacking, among_used : by label, the rows that lack it: of all, and of those that are used.
     sources : each such label's variable, and its place there if that is a matrix.
+    alone : as in `Mask`.
     used, usable : the rows that are used, and those that would be if no candidate had gaps.
     """
 
     lacking: Counter[str]
     among_used: Counter[str]
     sources: dict[str, tuple[str, int | None]]
+    alone: Counter[str]
     weightless: int
     used: int
     usable: int
@@ -58,6 +64,7 @@ class Tally:
             lacking=self.lacking + other.lacking,
             among_used=self.among_used + other.among_used,
             sources=self.sources | other.sources,
+            alone=self.alone + other.alone,
             weightless=self.weightless + other.weightless,
             used=self.used + other.used,
             usable=self.usable + other.usable,
@@ -109,28 +116,45 @@ def _in_candidates(
 
 def choose_rows(roles: Roles, factors: Factors, columns: Columns, fill: bool) -> Tally:
     """Set the rows to use. With `fill`, a row stays if it lacks only candidate controls."""
+    present, tally, filled = _rows_with(roles, factors, columns, fill)
+    alone = Counter(dict.fromkeys(roles.outcomes, tally.used))
+    needs = (name for outcome in roles.outcomes for name in factors.needs(outcome))
+    if len(roles.outcomes) > 1 and any(str(name) in tally.sources for name in needs):
+        for outcome in roles.outcomes:
+            own = replace(roles, outcomes=[outcome])
+            alone[outcome] = _rows_with(own, factors, columns, fill)[1].used
+    factors.rows = None if present.all() else np.flatnonzero(present)
+    factors.memory.filled = filled
+    return replace(tally, alone=alone)
+
+
+def _rows_with(
+    roles: Roles, factors: Factors, columns: Columns, fill: bool
+) -> tuple[Array, Tally, set[str]]:
+    """Whether each row has what the roles need, what the others lack, and the variables to fill."""
     nobs = factors.table.nobs
     gaps = find_gaps(factors, [*roles.grouping_terms, *columns.other_terms], columns)
     sources = {label: (gap.variable, gap.place) for label, gap in gaps.items()}
     in_candidates, in_controls = _in_candidates(roles, factors, sources)
     filled = in_controls if fill else set()
+
     present = complete((gap for label, gap in gaps.items() if label not in filled), nobs)
     usable = complete((gap for label, gap in gaps.items() if label not in in_candidates), nobs)
-
     weightless = np.zeros(nobs, dtype=bool)
     if "weights" in roles.columns and present.any():
         weightless = _weightless(factors, roles.columns["weights"], present)
         present, usable = present & ~weightless, usable & ~weightless
-    factors.rows = None if present.all() else np.flatnonzero(present)
-    factors.memory.filled = {gaps[label].variable for label in filled}
-    return Tally(
+
+    tally = Tally(
         lacking=Counter({label: int(gap.rows.sum()) for label, gap in gaps.items()}),
         among_used=Counter({label: int(gaps[label].rows[present].sum()) for label in filled}),
         sources=sources,
+        alone=Counter(),
         weightless=int(np.count_nonzero(weightless)),
-        used=factors.nobs,
+        used=int(np.count_nonzero(present)),
         usable=int(np.count_nonzero(usable)),
     )
+    return present, tally, {gaps[label].variable for label in filled}
 
 
 def mask_of(tally: Tally, roles: Roles, factors: Factors, fill: bool) -> Mask:
@@ -160,7 +184,7 @@ def mask_of(tally: Tally, roles: Roles, factors: Factors, fill: bool) -> Mask:
         for label, source in tally.sources.items()
         if tally.among_used[label]
     ]
-    return Mask(lost, indicators, notes)
+    return Mask(tally.alone, lost, indicators, notes)
 
 
 def _weightless(factors: Factors, column: str, present: Array) -> Array:

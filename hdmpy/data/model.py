@@ -18,6 +18,8 @@ class Model:
     Attributes
     ----------
     instrumented : whether the formula must have, or else must not have, the bracket.
+    outcomes : the places of the formula's outcomes that are wanted, if not all.
+    moderators, subgroups : a follow-up's formula, or its columns of groups.
     extra : further single columns that an estimator needs, by keyword.
     needs_memory : why the call needs all the rows in memory, if it does.
     context : the caller's objects that the formula names, once it has been read.
@@ -38,6 +40,9 @@ class Model:
     panel: str | None = None
     missing: str = "drop"
     instrumented: bool = False
+    outcomes: tuple[int, ...] | None = None
+    moderators: str | None = None
+    subgroups: Fragment = None
     extra: dict[str, str | None] = field(default_factory=dict)
     needs_memory: str | None = None
     context: Context = field(default_factory=Context)

@@ -47,7 +47,9 @@ def check_overlaps(roles: Roles, factors: Factors, compound: list[Term]) -> list
 
     `compound` holds at least the terms that are not plain columns.
     """
-    _check_outcome(roles, factors, compound)
+    for outcome in roles.outcomes:
+        _check_outcome(outcome, roles, factors, compound)
+    _check_moderators(roles, factors)
     if roles.endogenous:
         _check_endogenous(roles, factors, compound)
     targets = {term[0] for term in roles.treatments if len(term) == 1}
@@ -70,16 +72,28 @@ def _reading(factors: Factors, terms: Iterable[Term], names: set[str]) -> list[s
     return [label(term) for term in terms if not readers.isdisjoint(term)]
 
 
-def _check_outcome(roles: Roles, factors: Factors, compound: list[Term]) -> None:
-    read = factors.variables(roles.outcome, lagged=False)
+def _check_moderators(roles: Roles, factors: Factors) -> None:
+    if not (terms := roles.moderators + roles.subgroups):
+        return
+    results = [roles.outcome, *(t[0] for t in roles.treatments | roles.endogenous if len(t) == 1)]
+    read = [factors.variables(factor, lagged=False) for factor in results]
+    if guilty := _reading(factors, terms, {names[0] for names in read if len(names) == 1}):
+        raise ValueError(
+            f"{listing(guilty)} is made from the outcome or a target. Effects can be compared "
+            "only by what the treatment cannot change."
+        )
+
+
+def _check_outcome(outcome: str, roles: Roles, factors: Factors, compound: list[Term]) -> None:
+    read = factors.variables(outcome, lagged=False)
     own = set(read if len(read) == 1 and read[0] not in factors.table.matrices else [])
     regressors = [roles.controls, roles.instruments, roles.kept, roles.kept_instruments]
     regressors += [roles.treatments, roles.endogenous]
-    guilty = [name for name in {roles.outcome, *own} if any((name,) in t for t in regressors)]
+    guilty = [name for name in {outcome, *own} if any((name,) in t for t in regressors)]
     absorbed = [effect.term + effect.slopes for effect in roles.effects]
     if guilty := list(dict.fromkeys(guilty + _reading(factors, compound + absorbed, own))):
         raise ValueError(
-            f"The outcome {roles.outcome!r} is among the regressors: remove {listing(guilty)}."
+            f"The outcome {outcome!r} is among the regressors: remove {listing(guilty)}."
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 import pandas as pd
@@ -57,6 +57,10 @@ class Predictor:
         return [self]
 
     def __call__(self, data: Any) -> pd.Series:
+        return pd.Series(*self.values(data))
+
+    def values(self, data: Any) -> tuple[Array, pd.Index]:
+        """The predictions, which are a matrix if the coefficients are, and the data's index."""
         table = Table(data, self.memory.is_numeric)
         factors = Factors(table, self.memory, self.memory.context)
         columns = Columns([self.terms], factors)
@@ -70,11 +74,11 @@ class Predictor:
             if gap.variable not in self.memory.filled and name not in unused
         ]
         present = complete(needed, table.nobs)
-        predicted = np.full(table.nobs, np.nan)
+        predicted = np.full((table.nobs, *self.coef.shape[1:]), np.nan)
         if present.any():
             factors.rows = None if present.all() else np.flatnonzero(present)
             predicted[present] = self._on(factors, columns)
-        return pd.Series(predicted, table.index)
+        return predicted, table.index
 
     def _on(self, factors: Factors, columns: Columns) -> Array:
         for factor, fitted in self.memory.unrepeatable.items():
@@ -87,7 +91,7 @@ class Predictor:
         place = {name: k for k, name in enumerate(columns.names)}
         if absent := [name for name in self.labels if name not in place]:
             raise ValueError(f"The new data does not give the columns {listing(absent)}.")
-        slopes = np.zeros(len(columns.names))
+        slopes = np.zeros((len(columns.names), *self.coef.shape[1:]))
         slopes[[place[name] for name in self.labels]] = self.coef
         rows = LocalRows(factors.nobs, len(self.labels))
         predicted = Reader(columns).combine(slopes)
@@ -118,6 +122,20 @@ class Probability:
             side = certainty(data).to_numpy()
             probability = probability.where(np.abs(side) < UNSEPARATED, np.heaviside(side, 0))
         return probability
+
+
+class Unpredictable:
+    """The `Prediction` of a fit whose learners were not kept."""
+
+    @property
+    def predictors(self) -> list[Predictor]:
+        return self([])
+
+    def __call__(self, data: Any) -> NoReturn:
+        raise ValueError(
+            "A fit with learner= keeps only its out-of-fold predictions, so it cannot predict new "
+            "rows. Fit the learner itself for that."
+        )
 
 
 def remember(factors: Factors, terms: Iterable[Term]) -> Memory:

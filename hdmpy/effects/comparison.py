@@ -7,6 +7,10 @@ from typing import Any, TypeAlias
 
 from hdmpy.arrays import NOTHING, Index
 from hdmpy.data.design import Design
+from hdmpy.effects.aipw.arms import AIPWOptions
+from hdmpy.effects.aipw.recipe import AverageEffect
+from hdmpy.effects.aipw.safeguard import on_common_controls
+from hdmpy.effects.aipw.scores import in_sample
 from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.fit import EffectFit
 from hdmpy.effects.generalised_linear import GLMEffects, GLMOptions, estimate_of
@@ -15,6 +19,7 @@ from hdmpy.effects.iv.many_instruments import manyiv_ujive, ujive
 from hdmpy.effects.iv.recipe import IVEffects
 from hdmpy.effects.iv.stages import Stages, all_instruments
 from hdmpy.effects.partially_linear import least_squares
+from hdmpy.effects.safeguards.floor import FILL
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import Collinear, Saturated
 from hdmpy.learners.problem import LassoProblem
@@ -54,7 +59,14 @@ class Row:
 
 def compare(recipe: Recipe, options: Any, design: Design) -> dict[str, Row]:
     """The published estimators, the one that was asked for, and those that select nothing."""
+    if getattr(options, "learners", None):
+        method = "partialling_out" if isinstance(options, AIPWOptions) else "double_selection"
+        on_lassos = compare(recipe, replace(options, learners=None, method=method), design)
+        on_lassos.pop("with the safeguard", None)
+        return {"outside learners": Row.of(recipe(design, options))} | on_lassos
     plain = replace(options, safeguard=False)
+    if isinstance(options, AIPWOptions):
+        return dict(_average_effects(recipe, options, design))
     if isinstance(options, GLMOptions):
         fits = {"double selection": recipe(design, plain)}
     else:
@@ -75,6 +87,24 @@ def compare(recipe: Recipe, options: Any, design: Design) -> dict[str, Row]:
     if isinstance(selected, IVEffects):
         return rows | dict(_iv_benchmarks(selected))
     return rows | dict(_benchmarks(selected))
+
+
+def _average_effects(
+    recipe: Recipe, options: AIPWOptions, design: Design
+) -> Iterator[tuple[str, Row]]:
+    own = recipe(design, options)
+    assert isinstance(own, AverageEffect)
+    methods = {"own selections": "partialling_out", "double selection": "double_selection"}
+    for name, method in methods.items():
+        with suppress(ValueError):  # The union of the selections may separate the arms.
+            yield name, Row.of(recipe(design, replace(options, method=method, safeguard=False)))
+    if own.replacement or options.method == "cross_fit":
+        yield "with the safeguard" if own.replacement else "cross_fit", Row.of(own)
+    arms, sample = own.arms, own.arms.sample
+    for name, controls in (("no candidates", NOTHING), ("all candidates", design.controls)):
+        if len(controls) + sample.unpenalised.rank < FILL * max(arms.sizes):
+            models = on_common_controls(arms, own.reported.models, controls)
+            yield name, Row.beside(own, in_sample(arms, models, bool(len(controls))), controls)
 
 
 def _covariance_for(fit: EffectFit, controls: Index, projection: Projection) -> Covariance:
@@ -132,6 +162,11 @@ def sensitivity(
     recipe: Recipe, options: Any, design: Design, multiples: Sequence[float]
 ) -> dict[float, Row]:
     """The published estimator at multiples of the plug-in penalty."""
+    if getattr(options, "learners", None):
+        raise ValueError(
+            "sensitivity() scales the Lasso's penalty, and this fit has none. For unobserved "
+            "confounders use omitted_variable_bounds()."
+        )
     if options.lassos.is_tuned:
         raise ValueError("sensitivity() scales the plug-in penalty. Fit with an hdmpy.Penalty.")
     options = replace(options, safeguard=False)

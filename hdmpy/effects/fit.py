@@ -1,6 +1,6 @@
 """What the fits of all effect estimators have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +13,15 @@ from hdmpy.inference.covariance import Covariance
 from hdmpy.learners.problem import Selection
 
 
+@dataclass(frozen=True)
+class LearnerFit:
+    """An outside learner's name, and how well it predicts rows that it did not see."""
+
+    learner: str
+    rmse: float
+    rsquared: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class EffectFit:
     """The published estimator's result, and what the safeguard made of it.
@@ -22,6 +31,7 @@ class EffectFit:
     lassos : each selection, by the name of what it predicts.
     selected : the controls that were selected or included.
     check : None if the safeguard is off.
+    learned : if outside learners take the Lassos' place, their fits by what they predict.
     """
 
     is_linear: ClassVar[bool] = True
@@ -33,6 +43,7 @@ class EffectFit:
     selected: Index
     published: Estimate
     check: Check | None = None
+    learned: dict[str, LearnerFit] = field(default_factory=dict)
 
     @property
     def replacement(self) -> Replacement | None:
@@ -56,6 +67,11 @@ class EffectFit:
     def instruments(self) -> Index:
         """The instruments behind the reported estimate."""
         return NOTHING
+
+    @property
+    def is_unconfounded(self) -> bool:
+        """Whether it is a linear effect of treatments that are exogenous given the controls."""
+        return self.is_linear and not len(self.design.endogenous)
 
     def uses_t(self, estimate: Estimate) -> bool:
         return self.covariance.uses_t(self.is_linear) or estimate.degrees is not None

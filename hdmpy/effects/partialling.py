@@ -38,7 +38,10 @@ class Partialling:
         return self._regress(self.variables - fit.fitted, fit)
 
     def cross_fitted(
-        self, learner: Learner[LinearFit], problem: LassoProblem, cross_fitting: CrossFitting
+        self,
+        learner: Learner[LassoProblem, LinearFit],
+        problem: LassoProblem,
+        cross_fitting: CrossFitting,
     ) -> Estimate:
         """Each row's fits come from Lassos that never saw its fold.
 

@@ -22,6 +22,7 @@ from hdmpy.inference.regression import regress, with_targets
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.linear import LassoLearner
 from hdmpy.learners.options import LassoOptions
+from hdmpy.learners.outside import Learners
 from hdmpy.learners.problem import LassoProblem, Selection
 from hdmpy.limits import check_regression
 from hdmpy.linalg.projection import Projection
@@ -38,9 +39,12 @@ class LinearOptions:
     method: str
     cross_fitting: CrossFitting
     safeguard: bool
+    selection: str = "joint"
+    learners: Learners | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
+        check_choice("selection", self.selection, ("joint", "separate"))
         check_flags(safeguard=self.safeguard)
 
 
@@ -66,8 +70,9 @@ def partially_linear(design: Design, options: LinearOptions) -> LinearEffects:
 
     if not options.safeguard:
         return fit
-    check = check_floor(fit, problem.live(problem.size)) or check_ladder(fit, problem, learner)
-    return replace(fit, check=check)
+    candidates = problem.live(problem.size)
+    check = check_floor(fit, candidates, with_all_candidates(fit, candidates))
+    return replace(fit, check=check or check_ladder(fit, problem, learner))
 
 
 def lasso_problem(design: Design, count: int, options: LinearOptions) -> LassoProblem:
@@ -147,7 +152,13 @@ def least_squares(
     return Estimate.of(regression)
 
 
-def check_floor(fit: LinearEffects, candidates: Index) -> Check | None:
+def with_all_candidates(fit: LinearEffects, candidates: Index) -> Projection | None:
+    return all_controls(fit.design.sample, candidates, fit.targets, spare=len(fit.targets) - 1)
+
+
+def check_floor(
+    fit: LinearEffects, candidates: Index, everything: Projection | None
+) -> Check | None:
     """Compare with least squares on all the candidates, if they fit."""
     design, targets = fit.design, fit.targets
 
@@ -155,7 +166,6 @@ def check_floor(fit: LinearEffects, candidates: Index) -> Check | None:
         covariance = fit.covariance.for_many_controls(controls)
         return least_squares(design, targets, covariance, controls, whole)
 
-    everything = all_controls(design.sample, candidates, targets, spare=len(targets) - 1)
     return floor(fit.published, everything, candidates, refit)
 
 

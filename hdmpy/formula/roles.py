@@ -10,7 +10,7 @@ import pandas as pd
 from hdmpy.formula.absorbed import Absorbed, parse_effects
 from hdmpy.formula.expressions import Code, normalise
 from hdmpy.formula.schema import Scope
-from hdmpy.formula.syntax import Parts, outer_signs
+from hdmpy.formula.syntax import Parts, outer_signs, split
 from hdmpy.formula.terms import Expander, Term, Terms, label
 from hdmpy.messages import listing
 
@@ -23,12 +23,17 @@ class Roles:
 
     Attributes
     ----------
+    outcome, outcomes, named_outcomes : the one in hand; those that a row must have; and all that
+        the formula names.
+    moderators, subgroups : what a follow-up lets the effects vary with. No Lasso sees them.
     columns : the single columns that keywords name, by keyword.
     left_out : the columns that `.` passed over because a target or instrument is made from them.
     ratios : the factors on both sides of each / among the targets.
     """
 
     outcome: str
+    outcomes: list[str]
+    named_outcomes: list[str]
     controls: Terms
     instruments: Terms
     treatments: Terms
@@ -42,6 +47,8 @@ class Roles:
     columns: dict[str, str]
     left_out: list[str]
     ratios: list[tuple[Term, Term]]
+    moderators: list[Term]
+    subgroups: list[Term]
 
     @property
     def regressors(self) -> list[list[Term]]:
@@ -61,7 +68,8 @@ class Roles:
     def grouping_terms(self) -> list[Term]:
         """All that the model reads besides its regressors."""
         absorbed = [effect.term + effect.slopes for effect in self.effects]
-        return [(self.outcome, *self.columns.values()), *absorbed, *self.clusters]
+        single = (*self.outcomes, *self.columns.values())
+        return [single, *absorbed, *self.clusters, *self.moderators, *self.subgroups]
 
 
 class _Reader:
@@ -100,6 +108,16 @@ class _Reader:
             "Put arithmetic inside I(...)."
         )
 
+    def outcomes(self, text: str) -> list[str]:
+        """The columns or calls that + joins, or else the one outcome."""
+        texts = [own for _, own in split(text, "+")]
+        if text in self.table or len(texts) == 1 or any(map(outer_signs, texts)):
+            return [self.single("outcome", text)]
+        outcomes = [self.single("outcome", own) for own in texts]
+        if len(set(outcomes)) < len(outcomes):
+            raise ValueError(f"An outcome is named twice in {text!r}.")
+        return outcomes
+
     def variables(self, terms: Iterable[Term]) -> set[str]:
         plain, found = self.table.plain, set()
         for term in terms:
@@ -122,13 +140,15 @@ def assign(
     include: Fragment,
     cluster: Fragment,
     columns: dict[str, str | None],
+    moderators: str | None = None,
+    subgroups: Fragment = None,
 ) -> Roles:
     """Give each term its role, and `.` the columns that have none."""
     read = _Reader(factors)
     expand = read.expand
-    outcome = read.single("outcome", parts.outcome)
+    outcomes = read.outcomes(parts.outcome)
     named = {word: read.single(word, text) for word, text in columns.items() if text is not None}
-    read.taken |= read.variables([(outcome, *named.values())])
+    read.taken |= read.variables([(*outcomes, *named.values())])
     effects = parse_effects(
         parts.effects,
         groups_of=lambda text: read.terms("effects", text, grouping=True),
@@ -180,7 +200,9 @@ def assign(
         controls.pop(term, None)
         instruments.pop(term, None)
     return Roles(
-        outcome=outcome,
+        outcome=outcomes[0],
+        outcomes=outcomes,
+        named_outcomes=outcomes,
         controls=controls,
         instruments=instruments,
         treatments=treatments,
@@ -194,6 +216,8 @@ def assign(
         columns=named,
         left_out=sorted(passed_over) if factors.swept else [],
         ratios=ratios,
+        moderators=list(expand.formula(moderators).values()) if moderators else [],
+        subgroups=list(read.terms("groups", subgroups, grouping=True).values()),
     )
 
 

@@ -1,5 +1,6 @@
 """Unpenalised generalised linear models. As in Stata, separated rows are set aside."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -22,6 +23,8 @@ NEGLIGIBLE = 0.2  # A bias of this many standard errors costs half a point of co
 CERTAIN = 15  # A linear predictor beyond this may be on its way to infinity.
 CULPRIT = 1e-7  # A column takes part in a separation if it has this share of the largest role.
 LEAST_SD = 1e-150  # Its square is the least weight that does not round to zero.
+
+Regressors = Callable[[Sample], Projection]  # The same columns, however a sample is weighted.
 
 
 class Separation(ValueError):
@@ -184,17 +187,37 @@ class GLM:
                 return self.regress(controls.ids, covariance, targets)
         return GLMRegression(firth, Separated(), is_firth=True)
 
+    def regress_on(
+        self, regressors: Regressors, covariance: Covariance, targets: Index, is_firth: bool
+    ) -> Regression | None:
+        """The regression on columns that the design lacks. None if they separate some rows."""
+        unweighted = regressors(self.sample)
+        if is_firth:
+            likelihood = self.likelihood(unweighted)
+            coef = maximise_with_firth(likelihood)
+            linear_predictor = self.sample.rows.store(likelihood.linear_predictor(coef))
+        else:
+            linear_predictor, direction = self._maximum(unweighted)
+            if direction is not None:
+                return None
+        return self._at(linear_predictor, regressors, covariance, targets)
+
     def _reweighted_regression(
         self, linear_predictor: Column, controls: Index, covariance: Covariance, targets: Index
+    ) -> Regression:
+        def regressors(sample: Sample) -> Projection:
+            sample.prefetch(union(controls, targets))
+            return with_targets(sample.controlling(controls), sample.variables(targets), targets)
+
+        return self._at(linear_predictor, regressors, covariance, targets)
+
+    def _at(
+        self, linear_predictor: Column, on: Regressors, covariance: Covariance, targets: Index
     ) -> Regression:
         """At its maximum the model is a weighted regression, which gives the usual sandwiches."""
         sd, residual = self.sd(linear_predictor), self.residual(linear_predictor)
         reweighted = self.sample.reweighted(sd)
-        reweighted.prefetch(union(controls, targets))
-        regressors = with_targets(
-            reweighted.controlling(controls), reweighted.variables(targets), targets
-        )
-
+        regressors = on(reweighted)
         standardised = residual / sd
         if covariance.kind == "nonrobust":  # The variance is known.
             standardised, covariance = ONES, replace(covariance, small_sample=False)

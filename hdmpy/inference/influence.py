@@ -7,7 +7,7 @@ import numpy as np
 
 from hdmpy.arrays import Array
 from hdmpy.linalg.score_variance import ScoreVariance
-from hdmpy.rows.column import Column, stack
+from hdmpy.rows.column import ONES, Column, stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,10 @@ class Influence:
     extra: Column | None = None
 
     @classmethod
+    def of_scores(cls, scores: Column, count: int) -> "Influence":
+        return cls(count, scores, ONES[:, None])
+
+    @classmethod
     def side_by_side(cls, parts: Sequence["Influence"]) -> "Influence":
         """Those of several estimators on the same rows, as one."""
         extra = None
@@ -40,6 +44,14 @@ class Influence:
             residuals=stack(*(part.residuals * np.ones(part.count) for part in parts)),
             extra=extra,
         )
+
+    def __getitem__(self, k: int) -> "Influence":
+        """That of one estimate."""
+        if self.count == 1:
+            return self
+        residuals = self.residuals * np.ones(self.count)
+        extra = self.extra and self.extra[:, [k]]
+        return Influence(1, self.weights[:, [k]], residuals[:, [k]], extra)
 
     @property
     def scores(self) -> Column:

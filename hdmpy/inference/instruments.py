@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
-from hdmpy.arrays import NOTHING, Array, reciprocal, squares, without
+from hdmpy.arrays import NOTHING, Array, Index, reciprocal, squares, without
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import hotelling
 from hdmpy.inference.regression import Regression, regress
@@ -63,6 +63,19 @@ def _whitener(cov: Array) -> Array | None:
     return invert_lower(factor) * scale if len(independent) == len(cov) else None
 
 
+def instrument_tests(
+    controls: Projection, whole: Projection, covariance: Covariance
+) -> tuple[Index, Covariance]:
+    """The instruments that get degrees of freedom of their own, and the covariance to use."""
+    instruments = without(whole.ids, controls.ids)
+    if len(instruments) <= MOST_TESTED:
+        return instruments, covariance
+    if covariance.adapts:
+        kind = "CR1" if covariance.clusters else covariance.kind
+        covariance = replace(covariance, kind=kind, adapts=False)
+    return NOTHING, covariance
+
+
 def first_stages(
     controls: Projection, whole: Projection, endogenous: Variables, covariance: Covariance
 ) -> list[FirstStage]:
@@ -74,10 +87,8 @@ def first_stages(
     """
     kind = "HC1" if covariance.kind == "HC0" else covariance.kind
     covariance = replace(covariance, kind=kind, small_sample=True)
+    tested, covariance = instrument_tests(controls, whole, covariance)
     is_instrument = ~np.isin(whole.ids, controls.ids)
-    tested = whole.ids[is_instrument] if is_instrument.sum() <= MOST_TESTED else NOTHING
-    if not len(tested) and covariance.adapts:  # So many have no degrees of freedom of their own.
-        covariance = replace(covariance, kind="CR1" if covariance.clusters else kind, adapts=False)
     count = whole.rank - controls.rank
 
     def wald(regression: Regression) -> float:

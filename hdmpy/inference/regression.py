@@ -1,6 +1,6 @@
 """The final regression: least squares or two-stage least squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,10 +36,12 @@ class Regression:
     Attributes
     ----------
     residual, rss : a vector, weighted as all rows are, and its sum of squares if that is known.
+    controls : the regressors without the targets.
     tested : the places of the coefficients that `influence` and `precision` are about.
     """
 
     regressors: Projection
+    covariance: Covariance
     ids: Index
     coef: Array
     cov: Array
@@ -49,6 +51,7 @@ class Regression:
     tested: Index
     influence: Influence
     precision: Precision
+    controls: Projection | None = None
 
     @property
     def targets(self) -> slice:
@@ -126,7 +129,7 @@ def regress(
     coef, residual = regressors.fit(outcome)
     if targets is not None and fitted is not None:
         residual = residual - (targets - fitted) @ coef[len(coef) - len(ids) :]
-    return with_covariance(
+    regression = with_covariance(
         regressors,
         coef[:, 0],
         covariance,
@@ -136,6 +139,7 @@ def regress(
         shown=shown,
         sqrt_weights=controls.sqrt_weights,
     )
+    return replace(regression, controls=controls)
 
 
 def with_covariance(
@@ -165,6 +169,7 @@ def with_covariance(
     found = sandwich(ingredients, covariance)
     return Regression(
         regressors=regressors,
+        covariance=covariance,
         ids=shown,
         coef=coef[regressors.positions(shown)],
         cov=found.cov,

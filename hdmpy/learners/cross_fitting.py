@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index
 from hdmpy.learners.folds import Folds, given_folds, random_folds
-from hdmpy.learners.problem import LassoProblem
 from hdmpy.linalg.sample import Sample
 from hdmpy.messages import check_count
 from hdmpy.progress import progress
 from hdmpy.rows.column import Column, derive
+from hdmpy.rows.interface import Rows
 
 
 class Fit(Protocol):
@@ -26,10 +26,22 @@ class Fit(Protocol):
 OwnFit = TypeVar("OwnFit", bound=Fit, covariant=True)
 
 
-class Learner(Protocol[OwnFit]):
+class Training(Protocol):
+    """The controls on some rows: a `LassoProblem`, or `Features` for an outside learner."""
+
+    @property
+    def sample(self) -> Sample: ...
+
+    def on(self, rows: Rows) -> Self: ...
+
+
+OwnTraining = TypeVar("OwnTraining", bound=Training, contravariant=True)
+
+
+class Learner(Protocol[OwnTraining, OwnFit]):
     """A way to predict some variables from the candidates and the kept terms."""
 
-    def fit(self, training: LassoProblem) -> OwnFit: ...
+    def fit(self, training: OwnTraining) -> OwnFit: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +71,7 @@ class CrossFitting:
     def column(self) -> str | None:
         return self.folds if isinstance(self.folds, str) else None
 
-    def _splits(self, sample: Sample, strata: Column | None) -> list[Folds]:
+    def splits(self, sample: Sample, strata: Column | None) -> list[Folds]:
         if not isinstance(self.folds, str):
             return random_folds(sample, self.folds, self.repeats, self.seed, strata)
         folds, clusters = given_folds(sample, self.folds), sample.score_variance.clusters
@@ -68,17 +80,27 @@ class CrossFitting:
         return [folds]
 
     def run(
-        self, learner: Learner[OwnFit], problem: LassoProblem, strata: Column | None = None
+        self,
+        learner: Learner[OwnTraining, OwnFit],
+        problem: OwnTraining,
+        strata: Column | None = None,
     ) -> Iterator[HeldOut[OwnFit]]:
         """Cross-fit a learner on each split in turn."""
-        for folds in progress(self._splits(problem.sample, strata), "Cross-fitting"):
-            fits = [learner.fit(problem.on(folds.train(fold))) for fold in range(folds.count)]
-            predictions = derive(_own_fold, folds.labels, *(fit.predictions for fit in fits))
-            yield HeldOut(fits, problem.sample.rows.store(predictions))
+        for folds in progress(self.splits(problem.sample, strata), "Cross-fitting"):
+            yield held_out(learner, problem, folds)
+
+
+def held_out(
+    learner: Learner[OwnTraining, OwnFit], problem: OwnTraining, folds: Folds
+) -> HeldOut[OwnFit]:
+    """Cross-fit a learner on one split."""
+    fits = [learner.fit(problem.on(folds.train(fold))) for fold in range(folds.count)]
+    predictions = derive(_own_fold, folds.labels, *(fit.predictions for fit in fits))
+    return HeldOut(fits, problem.sample.rows.store(predictions))
 
 
 def _own_fold(labels: Index, *predictions: Array) -> Array:
-    held_out = np.empty(predictions[0].shape)
+    own = np.empty(predictions[0].shape)
     for fold, values in enumerate(predictions):
-        held_out[labels == fold] = values[labels == fold]
-    return held_out
+        own[labels == fold] = values[labels == fold]
+    return own

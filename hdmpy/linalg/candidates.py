@@ -20,6 +20,9 @@ class Candidates(Protocol):
     unpenalised: Projection
     norms: Array
 
+    def omit(self, chosen: Index) -> None:
+        """Treat some columns as absorbed."""
+
     def xty(self, variables: Variables) -> Array:
         """X′V, from the cross-products if they are known."""
 

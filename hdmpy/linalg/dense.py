@@ -25,6 +25,9 @@ class DenseCandidates:
         self._all = np.arange(count)
         self._scale = reciprocal(self.norms)[:, None]
 
+    def omit(self, chosen: Index) -> None:
+        self.norms[chosen] = self._scale[chosen] = 0
+
     def xty(self, variables: Variables) -> Array:
         known = variables.known_products(self._purged)
         if known is None:

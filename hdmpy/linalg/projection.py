@@ -1,5 +1,6 @@
 """Least squares on a set of columns: coefficients, residuals, and adding further columns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ from hdmpy.linalg.fitted import Fitted, fit_columns
 from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.purged import Purged
 from hdmpy.linalg.tiles import tiles_of
-from hdmpy.linalg.variables import Variables
+from hdmpy.linalg.variables import Extent, Variables
 from hdmpy.rows.column import Column, Factored, derive, stack
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import CANCELLED, FRAGILE, RESIDUE_OF_SIZE, RESIDUE_OF_SPREAD
@@ -51,6 +52,7 @@ class Projection:
         default_factory=WeakKeyDictionary, init=False
     )
     _wider: dict[tuple[Any, ...], "Projection"] = field(default_factory=dict, init=False)
+    _stored_weights: dict[bytes, Column] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -210,10 +212,25 @@ class Projection:
 
     def weight_values(self, ids: Index) -> Column:
         """The same weights for a few columns, multiplied out."""
+        if ids.tobytes() in self._stored_weights:
+            return self._stored_weights[ids.tobytes()]
         places = self.positions(ids)
         if (places < self.dummy_count).any():
             return self.weights(ids).values
         return (self.basis @ self.transform[places].T).values
+
+    def store(self, outcomes: Sequence[Variables], ids: Index, with_leverages: bool) -> None:
+        """Find in one pass what several outcomes' sandwiches would each read all columns for."""
+        residuals = [self.residual(outcome) for outcome in outcomes]
+        columns = [self.weight_values(ids), Variables.side_by_side(residuals).values]
+        if with_leverages and self.has_leverages:
+            columns.append(self.hat.leverage)
+        stored = self.rows.store(stack(*columns))
+        self._stored_weights[ids.tobytes()] = stored[:, : len(ids)]
+        for k, residual in enumerate(residuals, len(ids)):
+            residual.values = stored[:, k : k + 1]
+        if len(columns) > 2:
+            vars(self.hat)["leverage"] = stored[:, -1]
 
     # Any columns: these take passes over the rows.
 
@@ -223,6 +240,12 @@ class Projection:
 
     def purge_tiles(self, tiles: Column, width: int, paired: Index = NOTHING) -> Purged:
         return Purged(self.hat, self.sqrt_weights, tiles, width, paired)
+
+    def left_of(self, values: Column, width: int) -> Variables:
+        """What it leaves of a weighted matrix, as variables."""
+        purged = self.purge(values, width)
+        added = Variables.computed(self.basis.products, purged.values, width) * (purged.norms > 0)
+        return Variables(added.products, added.blend, Extent(purged.sizes, purged.spreads))
 
     def slopes(self, values: Column) -> Array:
         """The coefficients of a weighted vector."""

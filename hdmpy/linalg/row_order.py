@@ -22,12 +22,14 @@ class RowOrder:
 
     Attributes
     ----------
-    source : its last column is the outcome.
+    outcome, regressors : the outcome's column, and the number of those before any outcome's.
     """
 
     rows: Rows
     source: Source
     sqrt_weights: Column
+    outcome: int = 0
+    regressors: int = 0
 
     def among(self, rows: Rows) -> Index:
         """The order of these rows, which may be fewer."""
@@ -36,8 +38,7 @@ class RowOrder:
     @cached_property
     def _rank(self) -> Column:
         assert isinstance(self.rows, LocalRows)
-        last = np.array([len(self.source.is_sparse) - 1])
-        outcome = self.rows.collect(Reader(self.source).dense(last))[:, 0]
+        outcome = self.rows.collect(Reader(self.source).dense(np.array([self.outcome])))[:, 0]
         order = outcome.argsort()
         if not (np.diff(outcome[order]) > 0).all():
             order = np.lexsort((self.rows.collect(self._distance()), outcome))
@@ -46,7 +47,7 @@ class RowOrder:
         return self.rows.attach(rank)
 
     def _distance(self) -> Column:
-        is_sparse, nobs = self.source.is_sparse[:-1], self.rows.count
+        is_sparse, nobs = self.source.is_sparse[: self.regressors], self.rows.count
         distance = self.sqrt_weights
         if is_sparse.any():
             values = Reader(self.source).sparse(np.flatnonzero(is_sparse))

@@ -35,6 +35,7 @@ class Sample:
     sqrt_weights : √w; `ONES` if there are no weights.
     intercept : the constant's column, or none.
     kept : the other columns that are in every regression.
+    omitted : candidates that no Lasso may select.
     indicators : for each column whose gaps were filled, the columns that mark those gaps.
     slack : as in `Projection`.
     folds : those that the user gave, if any.
@@ -48,6 +49,7 @@ class Sample:
     effects: Sequence[FixedEffect] = ()
     intercept: Index = field(default_factory=NOTHING.copy)
     kept: Index = field(default_factory=NOTHING.copy)
+    omitted: Index = field(default_factory=NOTHING.copy)
     indicators: Mapping[int, Index] = field(default_factory=dict)
     slack: float = 1.0
     folds: Groups | None = None
@@ -93,6 +95,16 @@ class Sample:
     def keeping(self, ids: Index) -> "Sample":
         """The sample with these columns in every regression too."""
         return replace(self, kept=np.concatenate([self.kept, ids])) if len(ids) else self
+
+    def ordered_by(self, outcome: int) -> "Sample":
+        """The sample for another of its outcomes. Both share all cross-products."""
+        other = replace(self, order=replace(self.order, outcome=outcome))
+        vars(other).update(_slots=self._slots, unpenalised=self.unpenalised)
+        return other
+
+    def without(self, ids: Index) -> "Sample":
+        """The sample in whose regressions and Lassos these columns take no part."""
+        return replace(self, kept=without(self.kept, ids), omitted=ids)
 
     def reweighted(self, sqrt_factor: Column | float) -> "Sample":
         """The sample with each weight multiplied by a factor, whose square root is given."""
@@ -225,6 +237,12 @@ class Sample:
         The pass that measures them also finds their products with the outcome and the targets.
         With `whole_gram` it finds all products, so that no Lasso or refit needs another.
         """
+        candidates = self._candidates(count, whole_gram)
+        if len(self.omitted):
+            candidates.omit(self.omitted[self.omitted < count])
+        return candidates
+
+    def _candidates(self, count: int, whole_gram: bool) -> Candidates:
         is_sparse = self.source.is_sparse
         if is_sparse[:count].any() or self.unpenalised is not self._slots.base:
             return self.purged_of(self.unpenalised, np.arange(count))

@@ -90,6 +90,11 @@ class ScoreVariance:
     def is_dependent(self) -> bool:
         return self.kind in ("cluster", "hac")
 
+    @property
+    def robust(self) -> "ScoreVariance":
+        """The same, but never homoskedastic."""
+        return self if self.is_dependent else self.independent(self.rows)
+
     # The variance of each candidate's score.
 
     def terms(self, matrix: Scored, residuals: Column, rss: Array, center: bool = False) -> Array:

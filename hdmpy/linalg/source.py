@@ -1,9 +1,11 @@
 """The design's raw columns, as handles."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from hdmpy.arrays import BATCH, Array, Index, Sparse, slices
 from hdmpy.linalg.tiles import NARROWEST, Tiles, scratch
@@ -18,6 +20,24 @@ class Source(Protocol):
 
     def dense(self, ids: Index, where: Where) -> Array: ...
     def sparse(self, ids: Index, where: Where) -> Sparse: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """A `Source` of a few vectors in memory, which keep the numbers of the columns they replace."""
+
+    is_sparse: Array
+    vectors: Mapping[int, Array]
+
+    @classmethod
+    def of(cls, width: int, vectors: Mapping[int, Array]) -> "Held":
+        return cls(np.zeros(width, dtype=bool), vectors)
+
+    def dense(self, ids: Index, where: Where) -> Array:
+        return np.array([self.vectors[k][where] for k in ids.tolist()]).reshape(-1, length(where)).T
+
+    def sparse(self, ids: Index, where: Where) -> Sparse:
+        return sparse.csc_array(self.dense(ids, where))
 
 
 @dataclass(frozen=True, eq=False)

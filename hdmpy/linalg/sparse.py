@@ -80,6 +80,12 @@ class SparseCandidates:
         merged[self._is_sparse], merged[~self._is_sparse] = of_sparse, of_dense
         return merged
 
+    def omit(self, chosen: Index) -> None:
+        is_sparse, place = self._is_sparse[chosen], self._place[chosen]
+        self.norms[chosen] = self._scale[place[is_sparse]] = 0
+        self._between[place[is_sparse]] = self._between[:, place[~is_sparse]] = 0
+        self._dense.omit(place[~is_sparse])
+
     def xty(self, variables: Variables) -> Array:
         return self.cross(variables.values)
 

@@ -11,6 +11,10 @@ class Account:
 
     Attributes
     ----------
+    offered, selected : candidate controls, and those that are used.
+    offered_instruments, instruments : likewise; kept instruments count as used.
+    shown : the terms that a table shows, if not all.
+    statistics : those that a table can add, by name.
     facts : labelled lines about the sample and the method.
     findings : labelled lines about selections and diagnostics.
     notes : reasons for doubt.
@@ -26,5 +30,9 @@ class Account:
     offered: int
     selected: int
     facts: Lines
+    offered_instruments: int = 0
+    instruments: int = 0
+    shown: list[str] | None = None
+    statistics: dict[str, float] = field(default_factory=dict)
     findings: Lines = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

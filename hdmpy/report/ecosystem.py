@@ -22,6 +22,8 @@ class MaketablesModel:
             "r2": rsquared,
             "se_type": account.cov_type,
             "Candidates": account.offered,
+            "Candidate instruments": account.offered_instruments,
+            "Instruments": account.instruments,
             "Selected": account.selected,
         }
 

@@ -24,6 +24,7 @@ TITLES = {
     "partialling_out": "Lasso partialling-out regression",
     "cross_fit": "Cross-fitted partialling-out regression",
 }
+OVERFITTED = -0.1  # An out-of-fold R² below this is no chance.
 FIRTH = "The logit has Firth's correction for the bias from so many controls."
 
 
@@ -37,6 +38,7 @@ class Wording:
     first_notes : those that come before all others.
     warnings : the notes that are also worth a warning.
     gamma : the estimator's own default for the penalty's γ, if it has one.
+    statistics : its own, for tables.
     """
 
     title: str
@@ -46,6 +48,7 @@ class Wording:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     gamma: str = ""
+    statistics: dict[str, float] = field(default_factory=dict)
 
 
 def safeguarded(title: str) -> str:
@@ -59,7 +62,7 @@ def of_linear(fit: LinearEffects) -> Wording:
         title = safeguarded(TITLES["double_selection"])  # On common controls, all are this.
     if check and len(check.unchecked_for):
         targets = listing(fit.design.label(check.unchecked_for))
-        notes.append(f"For {targets} the safeguard {verdicts.UNCHECKED}.")
+        notes.append(f"For {targets} the safeguard {verdicts.UNCHECKED}. See sensitivity().")
     return Wording(title=title, reason=verdicts.reason(fit), notes=notes)
 
 
@@ -75,7 +78,7 @@ def of_glm(fit: GLMEffects) -> Wording:
 def findings(fit: EffectFit, wording: Wording) -> Lines:
     """The Lassos, the estimator's own lines, and the safeguard."""
     design, check = fit.design, fit.check
-    lines = [*_lassos(fit), *wording.lines]
+    lines = [*_lassos(fit), *_learners(fit), *wording.lines]
     if check and check.estimate and len(design.controls) and check.basis is not Basis.ALL:
         count = "all" if check.basis is Basis.FLOOR else f"{len(check.controls):,} of"
         estimates = _estimates(fit, check.estimate, with_interval=False)
@@ -89,8 +92,11 @@ def findings(fit: EffectFit, wording: Wording) -> Lines:
 
 
 def notes_and_warnings(fit: EffectFit, wording: Wording) -> tuple[list[str], list[str]]:
-    of_precision, warnings = verdicts.precision_notes(fit)
+    of_precision, warnings = verdicts.precision_notes(
+        fit.reported, fit.design.label(fit.targets), fit.covariance
+    )
     notes = [*wording.first_notes, *of_precision, *wording.notes, *iteration_notes(fit.lassos)]
+    notes += _learner_notes(fit)
     return notes, [*wording.warnings, *warnings]
 
 
@@ -105,6 +111,27 @@ def _lassos(fit: EffectFit) -> Lines:
     if len(fit.lassos) > MOST_LISTED:
         lines.append(("Other Lassos", f"{len(fit.lassos) - MOST_LISTED:,}; see selections"))
     return lines
+
+
+def _learners(fit: EffectFit) -> Lines:
+    within = " within effects" if fit.design.sample.effects else ""
+    return [
+        (
+            f"Learner of {name}",
+            f"{own.learner}; out of fold, RMSE = {own.rmse:.4g} and R-squared{within} = "
+            f"{own.rsquared:.3f}",
+        )
+        for name, own in fit.learned.items()
+    ]
+
+
+def _learner_notes(fit: EffectFit) -> list[str]:
+    if poor := [name for name, own in fit.learned.items() if own.rsquared < OVERFITTED]:
+        return [
+            f"The learner predicts {listing(poor)} worse than a constant does, which adds noise "
+            "and can bias the estimate. Regularise it more, or try another."
+        ]
+    return []
 
 
 def _estimates(fit: EffectFit, estimate: Estimate, with_interval: bool) -> str:

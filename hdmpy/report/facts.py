@@ -65,7 +65,11 @@ def _plug_in_text(penalty: Penalty, design: Design, default_gamma: str, sqrt: bo
 def iteration_notes(steps: Mapping[str, Selection]) -> list[str]:
     notes = []
     if cycling := [name for name, step in steps.items() if not step.converged]:
-        notes.append(f"The selection did not settle for {listing(cycling)}; the last fit is used.")
+        notes.append(
+            f"The selection did not settle for {listing(cycling)}: a few marginal candidates come "
+            "and go, and the last fit is used. Refit with Penalty(c=1.0) and Penalty(c=1.2). If "
+            "the result moves, name the candidates that differ in include=."
+        )
     if exact := [name for name, step in steps.items() if step.sigma == 0 and len(step.chosen)]:
         notes.append(
             f"The candidates fit {listing(exact)} exactly. Check that none is made from it."
@@ -73,7 +77,7 @@ def iteration_notes(steps: Mapping[str, Selection]) -> list[str]:
     if restarted := [name for name, step in steps.items() if step.restarted]:
         notes.append(
             f"The usual iteration overfitted {listing(restarted)}, so it was begun again from a "
-            "higher penalty."
+            "higher penalty. To see whether that matters, refit with Penalty.stata()."
         )
     return notes
 
@@ -180,7 +184,7 @@ def describe_design(design: Design, penalty: str, singletons: int) -> Lines:
         lines.append(("Fixed effects", _fixed_effects(design, singletons)))
     if "weights" in roles.columns:
         lines.append(("Weights", f"{roles.columns['weights']} ({design.model.weight_type})"))
-    return [*lines, ("Penalty", penalty)]
+    return [*lines, ("Penalty", penalty)] if penalty else lines
 
 
 def account(
@@ -189,6 +193,7 @@ def account(
     title: str,
     facts: Lines,
     selected: int,
+    instruments: int = 0,
     covariance: Covariance | None,
     precision: Precision | None = None,
     findings: Sequence[tuple[str, str]] = (),
@@ -210,7 +215,9 @@ def account(
         cov_kind=cov_kind,
         absorbed=[str(effect) for effect in design.roles.effects],
         clusters=[label(term) for term in design.roles.clusters],
-        offered=len(design.controls) + len(design.instruments),
+        offered=len(design.controls),
+        offered_instruments=len(design.instruments),
+        instruments=instruments,
         selected=selected,
         facts=facts,
         findings=list(findings),

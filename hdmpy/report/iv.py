@@ -1,12 +1,14 @@
 """What `ivlasso`'s summary says."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from hdmpy.arrays import without
 from hdmpy.effects.iv.diagnostics import Diagnostics
 from hdmpy.effects.iv.recipe import IVEffects
 from hdmpy.effects.iv.safeguard import Finding
-from hdmpy.inference.instruments import WEAK
+from hdmpy.inference.instruments import WEAK, FirstStage
 from hdmpy.messages import counted
 from hdmpy.report import verdicts
 from hdmpy.report.account import Lines
@@ -51,7 +53,13 @@ def of_iv(fit: IVEffects, diagnostics: Diagnostics) -> Wording:
         first_notes=unidentified,
         notes=notes + robust_notes,
         warnings=unidentified,
+        statistics=_strength(diagnostics.first_stages),
     )
+
+
+def _strength(stages: Sequence[FirstStage]) -> dict[str, float]:
+    """For tables: the F statistic, or with several first stages the least conditional one."""
+    return {"first_stage_F": min((stage.conditional_f for stage in stages), default=np.nan)}
 
 
 def _robust_inference(fit: IVEffects, diagnostics: Diagnostics) -> str:
@@ -89,7 +97,7 @@ def _of_instruments(fit: IVEffects) -> str:
 def _instruments(fit: IVEffects) -> str:
     stages = fit.stages
     if not fit.uses_all_instruments:
-        return names(fit.design, stages.instruments)
+        return names(stages.design, stages.instruments)
     controls = counted(len(stages.controls), "control")
     return f"all {len(stages.instruments):,} independent ones, with {controls}"
 
@@ -104,7 +112,8 @@ def _jackknife_notes(diagnostics: Diagnostics, trust: str) -> list[str]:
     if diagnostics.leaves_out_rows:
         notes.append(
             "Most instruments lie within one cluster, so UJIVE leaves out rows and not "
-            "clusters. Errors that are correlated within a cluster can bias it."
+            "clusters. Errors that are correlated within a cluster can bias it, so compare it "
+            'with method="liml".'
         )
     return notes
 
@@ -113,9 +122,10 @@ def _selection_notes(fit: IVEffects, diagnostics: Diagnostics, trust: str) -> li
     if not fit.reported.is_identified:
         return []
     notes = []
-    if len(without(fit.stages.instruments, fit.design.kept_instruments)):
+    if len(without(fit.stages.instruments, fit.stages.design.kept_instruments)):
         notes.append(
-            "The first-stage F is optimistic: the instruments were selected for their fit."
+            "The first-stage F is optimistic: the instruments were selected for their fit. "
+            "Report the sup-score set beside it."
         )
     if fit.instrument_check and fit.instrument_check.finding is Finding.TOO_MANY:
         notes.append(
@@ -160,6 +170,7 @@ def _robust_set(
         return line, []
     note = (
         f"The {robust} is empty, which rejects the model: no one effect suits "
-        "all the instruments. Some may be invalid, or they may identify different effects."
+        "all the instruments. Some may be invalid, or they may identify different effects. Fit "
+        "them one at a time."
     )
     return line, [note]

@@ -64,8 +64,20 @@ def as_html(rows: Rows, header: bool = True) -> str:
     return text.as_html()
 
 
-def as_latex(rows: Rows) -> str:
-    return simple_table(rows, True, latex).as_latex_tabular(center=False)
+def as_latex(rows: Rows, centred: bool = False) -> str:
+    """`centred` is as a journal sets estimates: with true minus signs, and raised stars."""
+    table = simple_table(rows, True, _typeset if centred else latex)
+    if centred:
+        table.output_formats["latex"].update(header_align="c", data_aligns="c")
+    return table.as_latex_tabular(center=False)
+
+
+def _typeset(cell: str) -> str:
+    if not NUMBER.fullmatch(cell):
+        return latex(cell)
+    digits = cell.rstrip("*")
+    stars = rf"\rlap{{$^{{{cell[len(digits) :]}}}$}}" if digits != cell else ""
+    return re.sub("^-", "$-$", digits) + stars
 
 
 def as_markdown(rows: Rows) -> str:

@@ -1,59 +1,182 @@
-"""Our results, statsmodels' and linearmodels', read in one way."""
+"""Our results, and those of statsmodels, linearmodels and pyfixest, read in one way."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from hdmpy.messages import nearest
 
-def named(results: Any) -> dict[str, Any]:
-    """Results by column heading: a mapping's keys, or their numbers."""
+COLUMNS = ["estimate", "std_error", "p_value", "conf_low", "conf_high"]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Reading:
+    """What a table or plot needs of a result.
+
+    Attributes
+    ----------
+    coefficients : `COLUMNS` by term.
+    shown : the terms that are shown unless others are asked for.
+    facts, statistics : the rows below the coefficients, as text and as numbers.
+    """
+
+    coefficients: pd.DataFrame
+    shown: list[str]
+    outcome: str
+    facts: dict[str, str]
+    statistics: dict[str, float] = field(default_factory=dict)
+
+
+def named(results: Any, by_outcome: bool) -> dict[str, Any]:
+    """Results by heading: a mapping's keys, or their numbers. Several outcomes may be set apart."""
     if isinstance(results, Mapping):
-        models = {str(name): result for name, result in results.items()}
+        given = [(str(name), result) for name, result in results.items()]
     else:
-        results = results if isinstance(results, Iterable) else [results]
-        models = {f"({k})": result for k, result in enumerate(results, start=1)}
+        is_list = isinstance(results, Iterable) and not _is_ours(results)
+        given = [("", result) for result in (results if is_list else [results])]
+    models: dict[str, Any] = {}
+    for name, result in given:
+        parts = _parts(result, by_outcome)
+        for part in parts:
+            number = f"({len(models) + 1})"
+            models[f"{name} {number}".strip() if len(parts) > 1 or not name else name] = part
     if not models or not all(
-        hasattr(r, "params") and hasattr(r, "pvalues") for r in models.values()
+        hasattr(own, "pvalues") or _is_pyfixest(own) for own in models.values()
     ):
-        raise TypeError("Pass fitted results of hdmpy, statsmodels or linearmodels.")
+        raise TypeError("Pass fitted results of hdmpy, statsmodels, linearmodels or pyfixest.")
     return models
 
 
-def coefficients(result: Any, alpha: float = 0.05) -> pd.DataFrame:
-    """Columns estimate, std_error, p_value, conf_low and conf_high, by term."""
-    linearmodels = hasattr(result, "std_errors")
-    errors = result.std_errors if linearmodels else result.bse
-    bounds = result.conf_int(1 - alpha if linearmodels else alpha)
-    names = result.params.index if hasattr(result.params, "index") else result.model.exog_names
-    return pd.DataFrame(
-        np.column_stack([result.params, errors, result.pvalues, bounds]),
-        ["Intercept" if name == "const" else str(name) for name in names],
-        ["estimate", "std_error", "p_value", "conf_low", "conf_high"],
-    )
+def _parts(result: Any, by_outcome: bool) -> list[Any]:
+    if hasattr(result, "all_fitted_models"):  # pyfixest's multiple estimation.
+        return result.to_list()
+    has_outcomes = _is_ours(result) and hasattr(result, "values")
+    return result.values() if by_outcome and has_outcomes else [result]
 
 
-def outcome(result: Any) -> str:
-    model = result.model
-    return str(
-        model.dependent.pandas.columns[0] if hasattr(model, "dependent") else model.endog_names
-    )
+def _is_ours(result: Any) -> bool:
+    return hasattr(result, "_account")
 
 
-def statistics(result: Any) -> dict[str, str]:
-    """The rows below a table's coefficients."""
-    rows = {"N": f"{int(result.nobs):,}"}
-    if not hasattr(result, "_account"):
-        covariance = getattr(result, "cov_type", None) or getattr(result, "_cov_type", "")
-        effects = ", ".join(getattr(result, "included_effects", []))
-        return rows | {"Fixed effects": effects, "Standard errors": str(covariance)}
+def _is_pyfixest(result: Any) -> bool:
+    return hasattr(result, "confint")
+
+
+def read(result: Any, alpha: float = 0.05) -> Reading:
+    if _is_ours(result):
+        return _of_ours(result, alpha)
+    if _is_pyfixest(result):
+        return _of_pyfixest(result, alpha)
+    if hasattr(result, "std_errors"):
+        return _of_linearmodels(result, alpha)
+    return _of_statsmodels(result, alpha)
+
+
+def _coefficients(names: Iterable[Any], *columns: Any) -> pd.DataFrame:
+    index = ["Intercept" if name == "const" else str(name) for name in names]
+    return pd.DataFrame(np.column_stack(columns), index, COLUMNS, dtype=float)
+
+
+def _of_ours(result: Any, alpha: float) -> Reading:
     account, safeguard = result._account, getattr(result, "safeguard", None)
-    return rows | {
+    columns = result.params, result.bse, result.pvalues, result.conf_int(alpha)
+    coefficients = _coefficients(result._names, *columns)
+    facts = {
+        "N": f"{result.nobs:,}",
         "Candidates": f"{account.offered:,}",
         "Selected": f"{account.selected:,}",
+        "Candidate instruments": f"{account.offered_instruments:,}"
+        if account.offered_instruments
+        else "",
+        "Instruments": f"{account.instruments:,}"
+        if account.instruments or account.offered_instruments
+        else "",
         "Fixed effects": ", ".join(account.absorbed),
         "Standard errors": account.cov_kind,
         "Clustered by": ", ".join(account.clusters),
         "Safeguard": "triggered" if safeguard and safeguard.triggered else "",
     }
+    return Reading(
+        coefficients=coefficients,
+        shown=list(coefficients.index) if account.shown is None else account.shown,
+        outcome=account.outcome,
+        facts=facts,
+        statistics=account.statistics | {"rsquared": result.rsquared},
+    )
+
+
+def _of_pyfixest(result: Any, alpha: float) -> Reading:
+    columns = result.coef(), result.se(), result.pvalue(), result.confint(alpha=alpha)
+    coefficients = _coefficients(columns[0].index, *columns)
+    facts = {
+        "N": f"{int(result._N):,}",
+        "Fixed effects": ", ".join(own.strip() for own in (result._fixef or "").split("+")),
+        "Standard errors": result._vcov_type_detail,
+        "Clustered by": ", ".join(result._clustervar or []),
+    }
+    return Reading(
+        coefficients=coefficients,
+        shown=list(coefficients.index),
+        outcome=result._depvar,
+        facts=facts,
+        statistics={
+            "rsquared": getattr(result, "_r2", np.nan),
+            "first_stage_F": getattr(result, "_f_stat_1st_stage", np.nan),
+        },
+    )
+
+
+def _of_linearmodels(result: Any, alpha: float) -> Reading:
+    columns = result.params, result.std_errors, result.pvalues, result.conf_int(1 - alpha)
+    coefficients = _coefficients(result.params.index, *columns)
+    facts = {
+        "N": f"{int(result.nobs):,}",
+        "Fixed effects": ", ".join(getattr(result, "included_effects", [])),
+        "Standard errors": str(getattr(result, "cov_type", None) or result._cov_type),
+    }
+    return Reading(
+        coefficients=coefficients,
+        shown=list(coefficients.index),
+        outcome=str(result.model.dependent.pandas.columns[0]),
+        facts=facts,
+        statistics={"rsquared": result.rsquared, "first_stage_F": _first_stage_f(result)},
+    )
+
+
+def _first_stage_f(result: Any) -> float:
+    """linearmodels gives a robust Wald statistic whole, and not over the instruments' number."""
+    if not hasattr(result, "first_stage") or result.model.endog.shape[1] != 1:
+        return np.nan
+    found = result.first_stage.diagnostics.iloc[0]
+    count = result.model.instruments.shape[1] if found["f.dist"].startswith("chi2") else 1
+    return found["f.stat"] / count
+
+
+def _of_statsmodels(result: Any, alpha: float) -> Reading:
+    names = result.params.index if hasattr(result.params, "index") else result.model.exog_names
+    columns = result.params, result.bse, result.pvalues, result.conf_int(alpha)
+    coefficients = _coefficients(names, *columns)
+    return Reading(
+        coefficients=coefficients,
+        shown=list(coefficients.index),
+        outcome=str(result.model.endog_names),
+        facts={"N": f"{int(result.nobs):,}", "Standard errors": getattr(result, "cov_type", "")},
+        statistics={"rsquared": getattr(result, "rsquared", np.nan)},
+    )
+
+
+def chosen_terms(readings: Iterable[Reading], terms: Sequence[str] | None) -> list[str]:
+    """Those that were asked for, or else all that any model shows."""
+    if terms is None:
+        return list(dict.fromkeys(name for own in readings for name in own.shown))
+    known = list(dict.fromkeys(name for own in readings for name in own.coefficients.index))
+    terms = [terms] if isinstance(terms, str) else list(terms)
+    for term in terms:
+        if term not in known:
+            raise ValueError(
+                f"No model has the term {term!r}. The nearest are {nearest(term, known)}."
+            )
+    return terms

@@ -1,21 +1,24 @@
 """Plots. Each draws on the axes given, or on new ones, and returns them."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from hdmpy.arrays import Array
-from hdmpy.report import models
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LABELS = 12
+BINS = 70
+TICKS = [0.001, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99, 0.999]
+BALANCED = 0.1  # A standardised difference below this is commonly called small.
 
 
-def _axes(ax: "Axes | None") -> "Axes":
+def axes(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
     try:
@@ -27,66 +30,12 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _plain(name: object) -> str:
+def plain(name: object) -> str:
     return str(name).replace("$", r"\$")
 
 
-def coefplot(
-    results: Sequence[Any] | Mapping[str, Any],
-    *,
-    terms: Sequence[str] | None = None,
-    alpha: float = 0.05,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """Plot estimates with their confidence intervals, for one model or several.
-
-    Parameters
-    ----------
-    results : list or dict
-        Results of hdmpy, statsmodels or linearmodels. A dict's keys make the legend.
-    terms : list of str, optional
-        The coefficients to show. By default, all but the intercept.
-    alpha : float
-        One less the intervals' level.
-    ax : matplotlib.axes.Axes, optional
-
-    Returns
-    -------
-    matplotlib.axes.Axes
-
-    Examples
-    --------
-    >>> import hdmpy
-    >>> data = hdmpy.datasets.make_lottery(500)
-    >>> fit = hdmpy.pdslasso("earnings ~ age + tickets + earnings_1", data, treatment="prize")
-    >>> hdmpy.coefplot([fit]).get_xlabel()
-    'Estimate and 95% interval'
-    """
-    tables = {name: models.coefficients(r, alpha) for name, r in models.named(results).items()}
-    known = dict.fromkeys(name for found in tables.values() for name in found.index)
-    terms = [name for name in known if name != "Intercept"] if terms is None else list(terms)
-    if unknown := [name for name in terms if name not in known]:
-        raise ValueError(f"No model has the terms {unknown}.")
-    ax = _axes(ax)
-    for k, (name, found) in enumerate(tables.items()):
-        estimate, _, _, low, high = found.reindex(terms).to_numpy().T
-        height = np.arange(len(terms)) + 0.6 * (k - (len(tables) - 1) / 2) / len(tables)
-        ax.errorbar(
-            estimate, height, xerr=[estimate - low, high - estimate], fmt="o", label=_plain(name)
-        )
-    ax.axvline(0, color="grey", linewidth=0.8)
-    ax.set_yticks(range(len(terms)), [_plain(name) for name in terms])
-    ax.set(
-        ylim=(max(len(terms), 1) - 0.5, -0.5),
-        xlabel=f"Estimate and {100 * (1 - alpha):g}% interval",
-    )
-    if len(tables) > 1:
-        ax.legend(frameon=False)
-    return ax
-
-
 def plot_path(x: Array, params: pd.DataFrame, against: str, ax: "Axes | None") -> "Axes":
-    ax = _axes(ax)
+    ax = axes(ax)
     ends = params.iloc[-1].to_numpy()
     labelled = np.abs(ends).argsort()[::-1][:MOST_LABELS]
     labelled = labelled[ends[labelled].argsort()]
@@ -94,7 +43,7 @@ def plot_path(x: Array, params: pd.DataFrame, against: str, ax: "Axes | None") -
         ax.plot(x, np.delete(params.to_numpy(), labelled, axis=1), color="0.8", linewidth=0.6)
     height = -np.inf
     for k in labelled:
-        name = _plain(params.columns[k])
+        name = plain(params.columns[k])
         (line,) = ax.plot(x, params.iloc[:, k].to_numpy(), label=name)
         height = max(ends[k], height + np.ptp(params.to_numpy()) / 26)  # Labels must not overlap.
         place = ("axes fraction", "data")
@@ -118,7 +67,7 @@ def plot_path(x: Array, params: pd.DataFrame, against: str, ax: "Axes | None") -
 def plot_errors(
     errors: pd.DataFrame, l1_ratio: float, best: float, one_se: float, ax: "Axes | None"
 ) -> "Axes":
-    ax = _axes(ax)
+    ax = axes(ax)
     for ratio, curve in errors.groupby("l1_ratio"):
         bars = curve["se"] if ratio == l1_ratio else None
         style = ".-" if ratio == l1_ratio else "-"
@@ -135,10 +84,10 @@ def plot_errors(
 
 
 def plot_sensitivity(table: pd.DataFrame, reported: pd.DataFrame, ax: "Axes | None") -> "Axes":
-    ax = _axes(ax)
+    ax = axes(ax)
     for term, rows in table.groupby("term", sort=False):
         multiples = rows.index.get_level_values("multiple")
-        (line,) = ax.plot(multiples, rows["estimate"], "o-", label=f"{_plain(term)}, no safeguard")
+        (line,) = ax.plot(multiples, rows["estimate"], "o-", label=f"{plain(term)}, no safeguard")
         estimate, _, low, high = reported.loc[term]
         ax.errorbar(
             [1],
@@ -148,7 +97,7 @@ def plot_sensitivity(table: pd.DataFrame, reported: pd.DataFrame, ax: "Axes | No
             color="black",
             markerfacecolor=line.get_color(),
             capsize=4,
-            label=f"{_plain(term)}, as reported",
+            label=f"{plain(term)}, as reported",
         )
         ax.fill_between(multiples, rows["conf_low"], rows["conf_high"], alpha=0.2)
     ax.axvline(1, color="black", linestyle=":", linewidth=1)
@@ -159,15 +108,110 @@ def plot_sensitivity(table: pd.DataFrame, reported: pd.DataFrame, ax: "Axes | No
     return ax
 
 
-def plot_overlap(by_arm: list[pd.Series], name: str, trim: float, ax: "Axes | None") -> "Axes":
-    ax = _axes(ax)
-    for arm, propensity in enumerate(by_arm):
-        counts, edges = map(np.asarray, np.histogram(propensity.values, bins=40, range=(0, 1)))
-        ax.hist(
-            edges[:-1], edges.tolist(), weights=counts, alpha=0.5, label=f"{_plain(name)} = {arm}"
-        )
+def plot_overlap(
+    by_arm: Mapping[str, pd.Series], name: str, trim: float, ax: "Axes | None"
+) -> "Axes":
+    """Two arms are mirrored. Bins are even in the log odds, where small propensities spread out."""
+    ax, is_mirrored = axes(ax), len(by_arm) == 2
+    reach = scipy.special.logit(1 - trim / 10)
+    edges = scipy.special.expit(np.linspace(-reach, reach, BINS + 1))
+    is_used = np.zeros(BINS, dtype=bool)
+    for k, (label, propensity) in enumerate(by_arm.items()):
+        inside = propensity.clip(edges[0], edges[-1]).values
+        counts = np.asarray(np.histogram(inside, bins=edges)[0])
+        is_used |= counts > 0
+        shares = counts / counts.sum() * (-1 if is_mirrored and not k else 1)
+        text = f"{plain(name)} = {plain(label)}"
+        text += f" ({counts.sum():,} rows)" if is_mirrored else ""
+        ax.stairs(shares, edges, fill=True, alpha=0.7 if is_mirrored else 0.4, label=text)
     for edge in (trim, 1 - trim):
         ax.axvline(edge, color="black", linestyle=":", linewidth=1)
-    ax.set(xlabel="Estimated propensity", ylabel="Rows")
+    ax.axhline(0, color="black", linewidth=0.8)
+    first, last = np.flatnonzero(is_used)[[0, -1]]
+    ax.set(xscale="logit", xlabel="Estimated propensity")
+    ax.set_xticks(TICKS, [f"{tick:g}" for tick in TICKS])
+    ax.minorticks_off()
+    ax.set_xlim(edges[max(first - 2, 0)], edges[min(last + 3, BINS)])
+    ax.set_ylabel("Share of the arm's rows" if is_mirrored else "Share of all rows")
+    ax.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
     ax.legend(frameon=False)
+    return ax
+
+
+def plot_balance(table: pd.DataFrame, most: int, ax: "Axes | None") -> "Axes":
+    ax, worst = axes(ax), table[["before", "after"]].abs().max(axis=1).to_numpy()
+    shown = table.iloc[worst.argsort(kind="stable")[-most:]]
+    shown = shown.iloc[shown["before"].abs().to_numpy().argsort(kind="stable")]
+    heights = np.arange(len(shown))
+    ax.hlines(heights, shown["before"], shown["after"], color="0.85", zorder=1)
+    ax.plot(shown["before"], heights, "o", markerfacecolor="white", label="Before weighting")
+    ax.plot(shown["after"], heights, "o", label="After weighting")
+    ax.axvline(0, color="grey", linewidth=0.8)
+    for edge in (-BALANCED, BALANCED):
+        ax.axvline(edge, color="black", linestyle=":", linewidth=1)
+    names = [": ".join(own) if isinstance(own, tuple) else own for own in shown.index]
+    ax.set_yticks(heights, list(map(plain, names)))
+    ax.set_xlabel("Treated less untreated, in standard deviations")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_curves(
+    x: pd.Series, curves: Mapping[str, pd.DataFrame], alpha: float, ax: "Axes | None"
+) -> "Axes":
+    ax, order = axes(ax), x.to_numpy().argsort(kind="stable")
+    values, level = x.to_numpy()[order], f"{100 * (1 - alpha):g}%"
+    for term, bands in curves.items():
+        bands = bands.iloc[order]
+        (line,) = ax.plot(values, bands["estimate"], label=plain(term))
+        for kind, label in (("conf", "interval"), ("band", "uniform band")):
+            ax.fill_between(
+                values,
+                bands[f"{kind}_low"],
+                bands[f"{kind}_high"],
+                color=line.get_color(),
+                alpha=0.3 if kind == "conf" else 0.12,
+                linewidth=0,
+                label=f"{level} {label}" if len(curves) == 1 else None,
+            )
+    ax.axhline(0, color="grey", linewidth=0.8)
+    ax.margins(x=0)
+    ax.set(xlabel=plain(x.name), ylabel="Effect")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_contours(
+    r2_treatment: Array,
+    r2_outcome: Array,
+    values: Array,
+    null: float,
+    bounds: pd.DataFrame,
+    column: str,
+    ax: "Axes | None",
+) -> "Axes":
+    """A column of the bounds over a grid of both shares, with the confounders that they list."""
+    ax = axes(ax)
+    lines = ax.contour(
+        r2_treatment, r2_outcome, values, 8, colors="0.6", linewidths=0.8, linestyles="-"
+    )
+    ax.clabel(lines, [level for level in lines.levels if level != null], fontsize="small")
+    if values.min() < null < values.max():
+        critical = ax.contour(
+            r2_treatment, r2_outcome, values, [null], colors="C3", linestyles="--"
+        )
+        ax.clabel(critical, fmt="%.3g", fontsize="small")
+    points = [("No confounder", 0, 0, values[0, 0])]
+    points += bounds[["r2_treatment", "r2_outcome", column]].itertuples(name=None)
+    for name, x, y, value in points:
+        ax.plot(x, y, "D", color="black", markersize=4, clip_on=False)
+        text = (
+            f"{plain(name)} ({value:.3g})" if abs(value) < 1000 else f"{plain(name)} ({value:,.0f})"
+        )
+        ax.annotate(text, (x, y), (6, 3), textcoords="offset points", fontsize="small")
+    ax.set(
+        xlabel="Confounder's share of the treatment's residual variance",
+        ylabel="Confounder's share of the outcome's residual variance",
+        title="Adjusted estimate" if column == "estimate" else "Adjusted confidence limit",
+    )
     return ax

@@ -2,22 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral, Real
 from typing import Any
 
 import pandas as pd
 
-from hdmpy.messages import check_count, nearest
+from hdmpy.messages import check_choice, check_count
 from hdmpy.report import markup, models
 
 FOOTER = (
     "N",
     "Candidates",
     "Selected",
+    "Candidate instruments",
+    "Instruments",
     "Fixed effects",
     "Standard errors",
     "Clustered by",
     "Safeguard",
 )
+BESIDE_INSTRUMENTS = {"Candidates": "Candidate controls", "Selected": "Selected controls"}
+STATISTICS = {
+    "control_mean": "Control mean",
+    "outcome_mean": "Outcome mean",
+    "rsquared": "R-squared",
+    "first_stage_F": "First-stage F",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +69,7 @@ class Table:
 
     def to_latex(self) -> str:
         """A tabular that needs the booktabs package."""
-        *lines, end = markup.as_latex(self._rows).splitlines()
+        *lines, end = markup.as_latex(self._rows, centred=True).splitlines()
         lines.remove(r"\midrule")
         note = markup.latex(self._note)
         lines.append(rf"\multicolumn{{{len(self._head[0])}}}{{l}}{{\footnotesize {note}}}")
@@ -77,6 +87,9 @@ def table(
     *,
     terms: Sequence[str] | None = None,
     labels: Mapping[str, str] | None = None,
+    stats: Sequence[str] = (),
+    rows: Mapping[str, Sequence[Any]] | None = None,
+    omit: Sequence[str] = (),
     stars: Sequence[float] = (0.1, 0.05, 0.01),
     digits: int = 3,
 ) -> Table:
@@ -85,11 +98,20 @@ def table(
     Parameters
     ----------
     results : list or dict
-        Results of hdmpy, statsmodels or linearmodels. A dict's keys head the columns.
+        Results of hdmpy, statsmodels, linearmodels or pyfixest. A dict's keys head the columns.
+        Several outcomes get a column each.
     terms : list of str, optional
-        The coefficients to show. By default, all.
+        The coefficients to show. By default all, but of a first stage or reduced form only the
+        instruments'.
     labels : dict, optional
-        Other names for terms and outcomes.
+        Other names for terms, outcomes and the rows at the foot.
+    stats : list of {"control_mean", "outcome_mean", "rsquared", "first_stage_F"}
+        Further rows. The control mean is the outcome's where every binary treatment, or else
+        instrument, is off. A model that lacks one gets a blank.
+    rows : dict, optional
+        Your own rows, each with a text or number for every column.
+    omit : list of str
+        Rows at the foot to leave out, such as "Candidates".
     stars : sequence of float
         A star for each of these levels that the p-value is below.
     digits : int
@@ -109,38 +131,75 @@ def table(
     '500'
     """
     check_count("digits", digits, 0)
-    fits, labels = models.named(results), labels or {}
-    tables = [models.coefficients(result) for result in fits.values()]
-    known = list(dict.fromkeys(name for found in tables for name in found.index))
+    fits, labels = models.named(results, by_outcome=True), labels or {}
+    readings = [models.read(result) for result in fits.values()]
     body = []
-    for term in known if terms is None else [terms] if isinstance(terms, str) else terms:
-        if term not in known:
-            raise ValueError(
-                f"No model has the term {term!r}. The nearest are {nearest(term, known)}."
-            )
-        cells = [_cells(found, term, stars, digits) for found in tables]
+    for term in models.chosen_terms(readings, terms):
+        cells = [_cells(own, term, terms is None, stars, digits) for own in readings]
         body += [[labels.get(term, term), *(c[0] for c in cells)], ["", *(c[1] for c in cells)]]
-    outcomes = [labels.get(name, name) for name in map(models.outcome, fits.values())]
-    facts = [models.statistics(result) for result in fits.values()]
-    foot = [[row, *(found.get(row, "") for found in facts)] for row in FOOTER]
+
+    outcomes = [labels.get(own.outcome, own.outcome) for own in readings]
+    foot = _statistics(readings, stats, digits) | _facts(readings, omit)
+    foot |= _own_rows(rows or {}, len(fits), digits)
     legend = ", ".join(
         f"{'*' * k} p<{level:g}" for k, level in enumerate(sorted(stars)[::-1], start=1)
     )
     return Table(
         [["", *fits], ["Outcome", *outcomes]],
         [row for row in body if any(row)],
-        [row for row in foot if any(row[1:])],
+        [[labels.get(name, name), *cells] for name, cells in foot.items()],
         f"Standard errors in brackets. {legend}".strip(),
     )
 
 
-def _cells(found: pd.DataFrame, term: str, stars: Sequence[float], digits: int) -> tuple[str, str]:
-    if term not in found.index:
+def _cells(
+    reading: models.Reading, term: str, is_default: bool, stars: Sequence[float], digits: int
+) -> tuple[str, str]:
+    if term not in (reading.shown if is_default else reading.coefficients.index):
         return "", ""
-    estimate, error, pvalue = found.loc[term].to_numpy()[:3]
+    estimate, error, pvalue = reading.coefficients.loc[term].to_numpy()[:3]
     if pd.isna(estimate):
         return "not identified", ""
     marks = "*" * sum(pvalue < level for level in stars)
-    return markup.number(estimate, digits) + marks, f"({markup.number(error, digits)})" * pd.notna(
-        error
-    )
+    below = "" if pd.isna(error) else f"({markup.number(error, digits)})"
+    return markup.number(estimate, digits) + marks, below
+
+
+def _statistics(
+    readings: Sequence[models.Reading], stats: Sequence[str], digits: int
+) -> dict[str, list[str]]:
+    rows = {}
+    for name in [stats] if isinstance(stats, str) else stats:
+        check_choice("stats", name, STATISTICS)
+        decimals = min(digits, 1) if name == "first_stage_F" else digits
+        rows[STATISTICS[name]] = [_text(own.statistics.get(name), decimals) for own in readings]
+    return rows
+
+
+def _facts(readings: Sequence[models.Reading], omit: Sequence[str]) -> dict[str, list[str]]:
+    rows = {name: [own.facts.get(name, "") for own in readings] for name in FOOTER}
+    if any(rows["Instruments"]):
+        rows = {BESIDE_INSTRUMENTS.get(name, name): cells for name, cells in rows.items()}
+    for name in [omit] if isinstance(omit, str) else omit:
+        check_choice("omit", name, [*FOOTER, *BESIDE_INSTRUMENTS.values()])
+        rows.pop(name if name in rows else BESIDE_INSTRUMENTS.get(name, name), None)
+    return {name: cells for name, cells in rows.items() if any(cells)}
+
+
+def _own_rows(rows: Mapping[str, Sequence[Any]], count: int, digits: int) -> dict[str, list[str]]:
+    for name, values in rows.items():
+        if not pd.api.types.is_list_like(values) or len(values) != count:
+            raise ValueError(
+                f"The row {name!r} needs a list of {count} values, one for each column."
+            )
+    return {str(name): [_text(value, digits) for value in values] for name, values in rows.items()}
+
+
+def _text(value: Any, digits: int) -> str:
+    if pd.isna(value):
+        return ""
+    if pd.api.types.is_bool(value):
+        return "Yes" if value else "No"
+    if isinstance(value, Integral):
+        return str(value)
+    return markup.number(float(value), digits) if isinstance(value, Real) else str(value)

@@ -9,10 +9,11 @@ from narwhals.dependencies import is_dask_dataframe
 
 from hdmpy.messages import NotHeld
 from hdmpy.report.account import Account
+from hdmpy.report.coefficient_plot import coefplot
 from hdmpy.report.ecosystem import MaketablesModel
-from hdmpy.report.plots import coefplot
 from hdmpy.results.equation import Equation
 from hdmpy.results.estimates import Estimates
+from hdmpy.results.refitter import Refitter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -55,7 +56,9 @@ class Result(Estimates):
     @property
     def rsquared(self) -> float:
         """The share of the outcome's variance that is fitted, fixed effects included."""
-        return self._equation.rsquared if self._equation else float("nan")
+        if self._equation:
+            return self._equation.rsquared
+        return self._account.statistics.get("rsquared", float("nan"))
 
     @property
     def fixed_effects(self) -> dict[str, pd.Series]:
@@ -114,13 +117,13 @@ class Result(Estimates):
 
         return Report(self._account, self._coefficients(alpha))
 
-    def coefplot(self, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
-        """Plot the estimates and their intervals."""
-        return coefplot([self], alpha=alpha, ax=ax)
+    def coefplot(self, alpha: float = 0.05, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """Plot the estimates and their intervals. The options are `hdmpy.coefplot`'s."""
+        return coefplot([self], alpha=alpha, ax=ax, **options)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Plot the estimates and their 95% intervals."""
-        return self.coefplot(ax=ax)
+    def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The same."""
+        return self.coefplot(ax=ax, **options)
 
     def for_maketables(self) -> MaketablesModel:
         """This result as maketables' plug-in, which adds fixed effects and selection counts."""
@@ -131,3 +134,19 @@ class Result(Estimates):
 
     def _repr_html_(self) -> str:
         return self.summary().as_html()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Refittable(Result):
+    """A result that can go back to its data. After unpickling, pass that to a method as `data`."""
+
+    _refitter: Refitter
+
+    def design_matrix(self, complete: bool = False, data: Any = None) -> pd.DataFrame:
+        """The final regression's columns on the rows used, with the data's index.
+
+        They are the intercept, the controls, the targets and any instruments. `complete` adds the
+        outcome, the weights, and the fixed effects and clusters as numbers from zero. On Dask the
+        frame is lazy.
+        """
+        return self._refitter.run("design_matrix", data, complete)

@@ -1,25 +1,29 @@
 """Results of treatment-effect estimators."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from formulaic.utils.context import capture_context
 
-from hdmpy.data.dataset import PerRow
+from hdmpy.arrays import Array
 from hdmpy.effects.comparison import Row
-from hdmpy.effects.estimate import Estimate
+from hdmpy.effects.fit import LearnerFit
 from hdmpy.inference.instruments import Test
-from hdmpy.report.plots import plot_overlap, plot_sensitivity
-from hdmpy.results.base import Result
-from hdmpy.results.estimates import Estimates
-from hdmpy.results.refitter import Refitter
+from hdmpy.messages import check_between, check_used
+from hdmpy.report.plots import plot_sensitivity
+from hdmpy.results.base import Refittable, Result
+from hdmpy.results.estimates import Estimates, labelled
+from hdmpy.results.heterogeneity import ConditionalEffect, target_place
+from hdmpy.results.omitted import OmittedVariableBounds
+from hdmpy.results.overlap import Overlap
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-STATISTICS = ["count", "mean", "std", "min", "1%", "50%", "99%", "max"]
+STRENGTHS = (1, 2, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,52 +56,6 @@ class Safeguard:
 
 
 @dataclass(frozen=True, eq=False)
-class Overlap:
-    """How well treated and untreated rows overlap.
-
-    Attributes
-    ----------
-    trim : float
-        Propensities are clipped to [trim, 1 − trim]. No row is dropped.
-    clipped : int
-        The rows to which that happened.
-    """
-
-    trim: float
-    clipped: int
-    _rows: PerRow
-    _name: str
-
-    @property
-    def propensity(self) -> pd.Series:
-        """The estimated chance of assignment, before clipping."""
-        return self._rows.series(0)
-
-    @property
-    def assigned(self) -> pd.Series:
-        """The treatment, or the instrument if there is one."""
-        return self._rows.series(1, self._name)
-
-    def _by_arm(self) -> list[pd.Series]:
-        propensity, assigned = self.propensity, self.assigned
-        return [propensity[assigned == arm] for arm in (0, 1)]
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """The propensity's distribution in each arm. On Dask the percentiles are approximate."""
-        tables = [arm.describe(percentiles=[0.01, 0.5, 0.99]) for arm in self._by_arm()]
-        table = pd.DataFrame(list(map(np.asarray, tables)), columns=STATISTICS)
-        return table.rename_axis(str(self._name))
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Plot the propensity's histogram in each arm."""
-        return plot_overlap(self._by_arm(), self._name, self.trim, ax)
-
-    def __repr__(self) -> str:
-        return f"{self.table.round(3)}\nRows clipped at {self.trim:g}: {self.clipped:,}"
-
-
-@dataclass(frozen=True, eq=False)
 class Sensitivity:
     """The published estimator at multiples of the penalty.
 
@@ -124,7 +82,7 @@ class Sensitivity:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class EffectResult(Result):
+class EffectResult(Refittable):
     """Treatment effects. `params` holds only the targets, since only their inference is valid.
 
     Attributes
@@ -160,7 +118,7 @@ class EffectResult(Result):
     overidentification: Test | None = None
     overlap: Overlap | None = None
     _lassos: dict[str, dict[str, Any]]
-    _refitter: Refitter
+    _learners: dict[str, LearnerFit]
 
     @property
     def regression(self) -> Estimates | None:
@@ -178,6 +136,149 @@ class EffectResult(Result):
         """None, unless this is an `IVResult`."""
         return None
 
+    @property
+    def learners(self) -> pd.DataFrame:
+        """With ``learner=``, each one's name, and its rmse and rsquared on rows it did not see."""
+        return pd.DataFrame(list(map(asdict, self._learners.values())), list(self._learners))
+
+    def group_effects(self, groups: str | Sequence[str], data: Any = None) -> Result:
+        """The effect within each group, on the controls of the overall fit.
+
+        Each group's θ solves Σ z(y − dθ) = 0 over its rows, where z is what the controls leave of
+        the treatment or instrument. For `telasso` that is the mean of the group's scores.
+
+        Parameters
+        ----------
+        groups : str or list of str
+            A column, an expression such as ``"I(age > 40)"``, or several for their combinations.
+        data : optional
+            Needed only after unpickling.
+
+        Returns
+        -------
+        Result
+            An estimate set with one effect for each group, and a test that they are equal.
+
+        References
+        ----------
+        Semenova and Chernozhukov (2021), Debiased machine learning of conditional average
+        treatment effects and other causal functions, Econometrics Journal 24.
+
+        Examples
+        --------
+        >>> import hdmpy
+        >>> data = hdmpy.datasets.make_lottery(1000)
+        >>> fit = hdmpy.pdslasso("earnings ~ age + male + earnings_1", data, treatment="prize")
+        >>> list(fit.group_effects("male").params.index)
+        ['male[0]', 'male[1]']
+        """
+        return self._refitter.run_with("groups", data, capture_context(1), subgroups=groups)
+
+    def conditional_effect(self, formula: str, data: Any = None) -> ConditionalEffect:
+        """The best linear predictor B′β of the effect, given some moderators B.
+
+        β solves Σ Bz(y − dB′β) = 0, with z as in `group_effects`, which also has the reference.
+
+        Parameters
+        ----------
+        formula : str
+            The moderators, as in ``"age + bs(income, df=4)"``.
+        data : optional
+            Needed only after unpickling.
+
+        Returns
+        -------
+        ConditionalEffect
+            An estimate set of β, with `predict`, `bands` and a `plot` of the curve.
+
+        Examples
+        --------
+        >>> import hdmpy
+        >>> data = hdmpy.datasets.make_lottery(1000)
+        >>> fit = hdmpy.pdslasso("earnings ~ age + male + earnings_1", data, treatment="prize")
+        >>> fit.conditional_effect("age").bands({"age": [30, 50]}).shape
+        (2, 6)
+        """
+        if not isinstance(formula, str) or "~" in formula.split("(")[0] or not formula.strip():
+            raise ValueError('conditional_effect takes only the moderators, as in "age + income".')
+        return self._refitter.run_with("conditional", data, capture_context(1), moderators=formula)
+
+    def omitted_variable_bounds(
+        self,
+        benchmark: str | Sequence[str] | None = None,
+        strength: float | Sequence[float] = STRENGTHS,
+        *,
+        outcome_strength: float | Sequence[float] | None = None,
+        share: float = 1.0,
+        alpha: float = 0.05,
+        term: str | None = None,
+        data: Any = None,
+    ) -> OmittedVariableBounds:
+        """How strong an unobserved confounder must be to overturn the estimate.
+
+        If it explains the shares a and b of the outcome's and the treatment's residual variance,
+        the bias is at most σν√(ab/(1 − b)). Here σ² is the former variance, and ν² the mean
+        square of the estimate's weights on the outcome.
+
+        Parameters
+        ----------
+        benchmark : str or list of str, optional
+            Columns among the controls. All terms that are made from them count together.
+        strength : float or list of float
+            The confounder is this many times as strong as the benchmark.
+        outcome_strength : float or list of float, optional
+            Its strength for the outcome, if that differs.
+        share : float
+            The share of the estimate that the robustness values take away.
+        alpha : float
+            One less the intervals' level.
+        term : str, optional
+            The target, if there are several.
+        data : optional
+            Needed only after unpickling.
+
+        References
+        ----------
+        Cinelli and Hazlett (2020), Making sense of sensitivity: extending omitted variable bias,
+        Journal of the Royal Statistical Society B 82. For cross-fitting and `telasso`:
+        Chernozhukov, Cinelli, Newey, Sharma and Syrgkanis (2022), Long story short: omitted
+        variable bias in causal machine learning, NBER working paper 30302.
+
+        Examples
+        --------
+        >>> import hdmpy
+        >>> data = hdmpy.datasets.make_lottery(1000)
+        >>> fit = hdmpy.pdslasso("earnings ~ age + male + earnings_1", data, treatment="prize")
+        >>> list(fit.omitted_variable_bounds(benchmark="male").bounds.index)
+        ['1x male', '2x male', '3x male']
+        """
+        if "omitted" not in self._refitter.jobs:
+            raise ValueError(
+                "These bounds are for a linear effect of an exogenous treatment. Make an "
+                "instrument the treatment: what explains away its effect explains away the "
+                "ratio. For a binary outcome use telasso, or pdslasso without family=."
+            )
+        check_between("alpha", alpha, 0, 1)
+        check_between("share", share, 0, np.inf)
+        names = [benchmark] if isinstance(benchmark, str) else list(benchmark or ())
+        strengths = _strengths(strength if outcome_strength is None else outcome_strength, strength)
+        check_used(
+            bool(names),
+            "benchmark=",
+            strength=(tuple(strengths[1]), STRENGTHS),
+            outcome_strength=(outcome_strength, None),
+        )
+        place = target_place(self._names, term)
+        return OmittedVariableBounds.of(
+            *self._refitter.run("omitted", data, place, names),
+            term=self._names[place],
+            names=names,
+            strengths=strengths,
+            share=share,
+            alpha=alpha,
+            account=self._account,
+        )
+
     def compare(self, alpha: float = 0.05, data: Any = None) -> pd.DataFrame:
         """The published estimators side by side, and regressions on no candidates and on all.
 
@@ -193,7 +294,8 @@ class EffectResult(Result):
     ) -> Sensitivity:
         """The estimate and interval, without the safeguard, at multiples of the penalty.
 
-        `data` is needed only after unpickling.
+        For sensitivity to unobserved confounders, see `omitted_variable_bounds`. `data` is needed
+        only after unpickling.
         """
         table = self._table(self._refitter.run("sensitivity", data, multiples), "multiple", alpha)
         return Sensitivity(table, self.tidy(alpha).drop(columns=["statistic", "p_value"]))
@@ -211,13 +313,11 @@ class EffectResult(Result):
         return {"controls": row.controls}
 
 
-def labelled(names: list[str], estimate: Estimate, uses_t: bool) -> dict[str, Any]:
-    """The fields of `Estimates`."""
-    return {
-        "_names": names,
-        "_coef": estimate.coef,
-        "_cov": estimate.cov,
-        "_degrees": estimate.degrees,
-        "df_resid": estimate.df_resid,
-        "use_t": uses_t,
-    }
+def _strengths(for_outcome: Any, for_treatment: Any) -> tuple[Array, Array]:
+    each = [np.atleast_1d(own) for own in (for_outcome, for_treatment)]
+    for value in each[0].tolist() + each[1].tolist():
+        check_between("strength", value, 0, np.inf)
+    if not all(map(len, each)) or len({len(own) for own in each} - {1}) > 1:
+        raise ValueError("strength= and outcome_strength= need one value, or equally many.")
+    first, second = np.broadcast_arrays(*each)
+    return first.astype(float), second.astype(float)

@@ -46,7 +46,7 @@ class Equation:
             residual = sample.rows.store(residual)
             rss = float(sample.rows.sum(squares, residual))
         unweighted = residual / sample.sqrt_weights
-        absorbed = zip(design.roles.effects, design.groupings, effects, strict=True)
+        absorbed = zip(design.roles.effects, design.groupings, effects, strict=bool(effects))
         return cls(
             rows=design.per_row(stack(design.observed - unweighted, unweighted)),
             rss=rss,

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import Array
+from hdmpy.effects.estimate import Estimate
 from hdmpy.inference import student
 from hdmpy.inference.degrees import Degrees, hotelling
 from hdmpy.inference.joint import null_statistics, romano_wolf
@@ -34,9 +35,14 @@ class Estimates:
     df_resid: int
     use_t: bool
     _degrees: Degrees | None = None
+    _levels: pd.MultiIndex | None = None  # Labels in place of the names, which tests still use.
+
+    @property
+    def _index(self) -> pd.Index:
+        return pd.Index(self._names) if self._levels is None else self._levels
 
     def _series(self, values: Array) -> pd.Series:
-        return pd.Series(values, self._names, dtype=float, copy=True)
+        return pd.Series(values, self._index, dtype=float, copy=True)
 
     @property
     def _errors(self) -> Array:
@@ -77,7 +83,7 @@ class Estimates:
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the estimates."""
-        return pd.DataFrame(self._cov, self._names, self._names, dtype=float, copy=True)
+        return pd.DataFrame(self._cov, self._index, self._index, dtype=float, copy=True)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals of level 1 − alpha, with the bounds in columns 0 and 1."""
@@ -86,7 +92,7 @@ class Estimates:
 
     def _band(self, tail: float) -> pd.DataFrame:
         margin = self._errors * student.critical(self._df, tail)
-        return pd.DataFrame(self._coef[:, None] + np.outer(margin, [-1, 1]), self._names)
+        return pd.DataFrame(self._coef[:, None] + np.outer(margin, [-1, 1]), self._index)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each term: estimate, std_error, statistic, p_value, conf_low, conf_high."""
@@ -99,7 +105,8 @@ class Estimates:
             "conf_low": low,
             "conf_high": high,
         }
-        return pd.DataFrame(columns).rename_axis("term")
+        table = pd.DataFrame(columns)
+        return table.rename_axis("term") if self._levels is None else table
 
     def _testable(self) -> Array:
         if self._cov is None:
@@ -192,3 +199,15 @@ class Estimates:
 
     def __repr__(self) -> str:
         return repr(self.tidy().dropna(axis=1, how="all"))
+
+
+def labelled(names: list[str], estimate: Estimate, uses_t: bool) -> dict[str, Any]:
+    """The fields of `Estimates`."""
+    return {
+        "_names": names,
+        "_coef": estimate.coef,
+        "_cov": estimate.cov,
+        "_degrees": estimate.degrees,
+        "df_resid": estimate.df_resid,
+        "use_t": uses_t,
+    }

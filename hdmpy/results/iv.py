@@ -1,7 +1,7 @@
 """The result of `ivlasso`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,15 +9,22 @@ import numpy as np
 import pandas as pd
 
 from hdmpy.arrays import without
+from hdmpy.data.design import Design
 from hdmpy.effects.comparison import Row
 from hdmpy.effects.iv.diagnostics import anderson_rubin_on_all, diagnose
-from hdmpy.effects.iv.recipe import IVEffects, instrumental_variables
+from hdmpy.effects.iv.options import IVOptions
+from hdmpy.effects.iv.recipe import IVEffects
+from hdmpy.effects.recipes import instrumented
 from hdmpy.inference.anderson_rubin import AndersonRubin
+from hdmpy.inference.instruments import FirstStage
+from hdmpy.inference.regression import Regression
 from hdmpy.inference.sup_score import ConfidenceSet, SupScore, SupScoreTest
-from hdmpy.messages import check_between
+from hdmpy.messages import NotHeld, check_between
+from hdmpy.report.effects import Wording
 from hdmpy.report.iv import of_iv
+from hdmpy.results.base import Result
 from hdmpy.results.effect import EffectResult
-from hdmpy.results.label_effects import Labeller, refits
+from hdmpy.results.label_effects import Labeller
 from hdmpy.results.refitter import Refitter
 
 
@@ -28,6 +35,15 @@ class IVResult(EffectResult):
     _first_stage: dict[str, dict[str, float]]
     _sup_score: SupScore
     _anderson_rubin: AndersonRubin | None
+    _reduced_form: Result | None
+
+    @property
+    def reduced_form(self) -> Result:
+        """The outcome's regression on the instruments and on the final controls.
+
+        With over 50 instruments it is found only when asked for, and so not after unpickling.
+        """
+        return self._reduced_form or self._refitter.run("reduced_form", None)
 
     @property
     def first_stage(self) -> pd.DataFrame | None:
@@ -75,20 +91,28 @@ class IVResult(EffectResult):
 
 
 def iv_result(fit: IVEffects) -> IVResult:
-    design, diagnostics = fit.design, diagnose(fit)
+    design, diagnostics = fit.stages.design, diagnose(fit)
     labeller = Labeller(fit, of_iv(fit, diagnostics), fit.options.lassos)
     selected = fit.published_stages.instruments
     stages = dict(zip(design.label(design.endogenous), diagnostics.first_stages, strict=False))
+    jobs = labeller.jobs(instrumented, fit.options)
+    jobs["reduced_form"] = partial(_reduced_form_again, fit.options)
+    if not fit.learned:
+        jobs["anderson_rubin"] = partial(anderson_rubin_on_all, fit.controls)
+    reduced_form = None
+    if diagnostics.reduced_form:
+        reduced_form = _stage(labeller, fit, diagnostics.reduced_form, "Reduced form", 0)
     return IVResult(
         **labeller.fields(
-            published_instruments=len(without(selected, design.kept_instruments)),
+            published_instruments=len(selected),
             added_instruments=design.label(without(fit.instruments, selected)),
         ),
         selected_instruments=design.label(selected),
         first_stage_regressions={
-            name: labeller.stage(stage.regression, name, "First stage")
-            for name, stage in stages.items()
+            name: _first_stage(labeller, fit, stage, place)
+            for place, (name, stage) in enumerate(stages.items(), 1)
         },
+        _reduced_form=reduced_form,
         overidentification=diagnostics.overidentification,
         _first_stage={
             name: {
@@ -104,9 +128,28 @@ def iv_result(fit: IVEffects) -> IVResult:
         _sup_score=diagnostics.sup_score,
         _anderson_rubin=diagnostics.anderson_rubin,
         _equation=labeller.equation(),
-        _refitter=Refitter.of(
-            design,
-            anderson_rubin=partial(anderson_rubin_on_all, fit.controls),
-            **refits(instrumental_variables, fit.options),
-        ),
+        _refitter=Refitter.of(fit.design, **jobs),
     )
+
+
+def _stage(
+    labeller: Labeller, fit: IVEffects, regression: Regression, title: str, place: int
+) -> Result:
+    """A regression on the instruments, of which a table leaves out the controls."""
+    design = fit.stages.design
+    shown = design.label(np.concatenate([fit.stages.instruments, design.treatments]))
+    return labeller.stage(regression, title, place, shown)
+
+
+def _first_stage(labeller: Labeller, fit: IVEffects, stage: FirstStage, place: int) -> Result:
+    result = _stage(labeller, fit, stage.regression, "First stage", place)
+    statistics = result._account.statistics | {"first_stage_F": stage.f.statistic}
+    return replace(result, _account=replace(result._account, statistics=statistics))
+
+
+def _reduced_form_again(options: IVOptions, design: Design) -> Result:
+    fit = instrumented(design, options)
+    if not len(fit.stages.instruments):
+        raise NotHeld("No instrument was selected, so there is no reduced form.")
+    labeller = Labeller(fit, Wording(title="", reason=""), options.lassos)
+    return _stage(labeller, fit, fit.stages.reduced_form(), "Reduced form", 0)

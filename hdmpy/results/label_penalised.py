@@ -15,6 +15,7 @@ from hdmpy.learners.options import LassoOptions
 from hdmpy.messages import check_between
 from hdmpy.report import penalised
 from hdmpy.report.facts import penalty_text
+from hdmpy.results.design_matrix import design_matrix
 from hdmpy.results.equation import Equation, rsquared
 from hdmpy.results.lasso import CVResult, LassoResult
 from hdmpy.results.path import PathResult
@@ -53,6 +54,7 @@ def _lasso_result(
         rsquared=equation.rsquared,
         more_lines=more_lines,
     )
+    columns = partial(design_matrix, reported.ids, design.certainties)
     return LassoResult(
         _names=design.label(reported.ids),
         _coef=reported.coef,
@@ -73,7 +75,7 @@ def _lasso_result(
         _refitted=fit.refitted,
         _candidates=design.names[: len(design.controls)],
         _loadings=selection.loadings,
-        _refitter=Refitter.of(design, **jobs),
+        _refitter=Refitter.of(design, design_matrix=columns, **jobs),
     )
 
 

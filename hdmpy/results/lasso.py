@@ -10,15 +10,14 @@ from hdmpy.data.dataset import PerRow
 from hdmpy.inference.sup_score import SupScoreTest
 from hdmpy.messages import check_choice
 from hdmpy.report.plots import plot_errors
-from hdmpy.results.base import Result
-from hdmpy.results.refitter import Refitter
+from hdmpy.results.base import Refittable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LassoResult(Result):
+class LassoResult(Refittable):
     """A penalised regression. `params` holds the intercept, the kept and the selected terms.
 
     Attributes
@@ -45,7 +44,6 @@ class LassoResult(Result):
     _refitted: Array
     _candidates: list[str]
     _loadings: Array
-    _refitter: Refitter
 
     @property
     def lasso_params(self) -> pd.Series:
@@ -119,6 +117,6 @@ class CVResult(LassoResult):
         check_choice("rule", rule, ("min", "1se"))
         return self._refitter.run("at", data, self.lambda_min if rule == "min" else self.lambda_1se)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None) -> "Axes":  # type: ignore[override]
         """Plot the error, with bars of one standard error, against λ."""
         return plot_errors(self.errors, self.l1_ratio, self.lambda_min, self.lambda_1se, ax)

@@ -1,5 +1,6 @@
 """A result's way back to its data, for follow-up work that is too costly to do unasked."""
 
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -23,6 +24,7 @@ class Refitter:
     """
 
     model: Model
+    outcome: str
     data: Any
     fingerprint: Fingerprint
     jobs: Mapping[str, Callable[..., Any]]
@@ -33,16 +35,30 @@ class Refitter:
         data = design.dataset.data
         data = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
         return cls(
-            design.model,
-            dict(data) if isinstance(data, Mapping) else data,
-            design.fingerprint,
-            jobs,
-            is_dask_dataframe(data),
+            model=design.model,
+            outcome=design.roles.outcome,
+            data=dict(data) if isinstance(data, Mapping) else data,
+            fingerprint=design.fingerprint,
+            jobs=jobs,
+            was_dask=is_dask_dataframe(data),
         )
 
     def run(self, job: str, data: Any, *arguments: Any, needs_memory: str | None = None) -> Any:
+        """A job on the design, once the data is known to be the same."""
         if job not in self.jobs:
             raise ValueError("This is not available for this estimator.")
+        with self._checked(data, needs_memory) as design:
+            return self.jobs[job](design.for_outcome(self.outcome), *arguments)
+
+    def run_with(self, job: str, data: Any, caller: Any, **moderators: Any) -> Any:
+        """The same on a design that also reads some moderators, which may be the caller's."""
+        with self._checked(data, None) as checked:
+            data, place = checked.dataset.data, checked.roles.named_outcomes.index(self.outcome)
+        model = replace(self.model, outcomes=(place,), **moderators)
+        with build(model, data, ChainMap(self.model.context, caller or {})) as design:
+            return self.jobs[job](design)
+
+    def _checked(self, data: Any, needs_memory: str | None) -> Design:
         data = self.data if data is None else data
         if data is None:
             raise ValueError("A pickled result does not hold its data. Pass it as data=.")
@@ -54,10 +70,10 @@ class Refitter:
             design = build(self.model, data, self.model.context)
         except ValueError as error:
             raise ValueError(f"{CHANGED} {error}") from None
-        with design:
-            if not self.fingerprint.matches(design.fingerprint):
-                raise ValueError(f"{CHANGED} Fit it again.")
-            return self.jobs[job](design, *arguments)
+        if not self.fingerprint.matches(design.fingerprint):
+            design.dataset.release()
+            raise ValueError(f"{CHANGED} Fit it again.")
+        return design
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, data=None))

@@ -112,6 +112,15 @@ def choose(condition: Column, if_true: Any, if_false: Any) -> Column:
     return derive(np.where, condition, if_true, if_false)
 
 
+def interacted(left: Column, right: Column, width: int) -> Column:
+    """Each column of one matrix times each of another, the second changing fastest."""
+    return derive(_interacted, left, right, width=width)
+
+
+def _interacted(left: Array, right: Array) -> Array:
+    return (left.T[:, None] * right.T).reshape(-1, len(left)).T
+
+
 def look_up(table: Array, codes: Column) -> Column:
     """Each row's entry in a table by level."""
     return derive(operator.getitem, table, codes, width=table.size // len(table))

@@ -50,7 +50,7 @@ def test_no_part_of_a_keyword_is_dropped(data, keyword, text):
         ("y ~ x0:-x1", {}),
         ("y ~ (1 + x0)**2", {}),
         ("y ~ . - np.log(w)", {}),
-        ("y + x1 ~ x0", {}),
+        ("(y + x1) ~ x0", {}),
         ("y ~ x0", {"treatment": "d/w"}),
         ("y ~ lag(x0)", {"time": "t", "panel": "id + k"}),
         ("y ~ x0", {"weights": "2"}),

@@ -111,9 +111,7 @@ def test_plots_draw_the_results_on_the_given_axes(data):
     assert_allclose(drawn(fit.sensitivity().plot).lines[0].get_ydata()[4], fit.params)
     assert {"x0", "x1"} <= {text.get_text() for text in drawn(path.plot).texts}
     assert drawn(lambda ax: path.plot("l1_norm", ax)).get_xlabel() == "L1 norm"
-    assert (
-        sum(bar.get_height() for bar in drawn(CALLS["telasso"](data).overlap.plot).patches) == 300
-    )
+    assert len(drawn(CALLS["telasso"](data).overlap.plot).patches) == 2
 
 
 def test_a_table_mixes_libraries(data):

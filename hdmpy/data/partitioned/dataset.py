@@ -1,7 +1,7 @@
 """A Dask DataFrame as a `Dataset`."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
@@ -50,6 +50,9 @@ class Lazy:
     def series(self, place: int, name: str | None = None) -> dd.Series:
         return self.rows.series(self.matrix[:, place], name)
 
+    def frame(self, names: Sequence[Any]) -> dd.DataFrame:
+        return self.rows.frame(self.matrix, names)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return LeftOut, ()
 
@@ -68,13 +71,13 @@ class Partitioned:
 
     def fix_sample(self, model: Model, roles: Roles, columns: Columns) -> tuple[Mask, Columns]:
         terms = [*roles.grouping_terms, *columns.other_terms]
-        names = self.factors.read_by(*terms) | set(columns.bulk_labels())
+        names = self.factors.read_by(*terms, roles.named_outcomes) | set(columns.bulk_labels())
         for factor in dict.fromkeys(factor for term in terms for factor in term):
             if isinstance(factor, Code):
                 check_row_wise(factor, self.factors)
         self.factors.table.check_distinct(names)
         self._partitions = Partitions(self.data, names)
-        self._most_levels = most_levels(sum(map(len, roles.regressors)) + 1)
+        self._most_levels = most_levels(sum(map(len, roles.regressors)) + len(roles.outcomes))
 
         self._learned = learn(
             self._partitions, model, roles, columns, self.factors, self._most_levels
@@ -148,7 +151,7 @@ class Partitioned:
         groups: list[list[Term]],
         codings: Mapping[Term, list[Coding]],
         pruned: Collection[Term] = (),
-        outcome: str | None = None,
+        outcomes: Sequence[str] = (),
     ) -> PartitionedSource:
         terms = [term for terms in groups for term in terms]
         census = Census(self.nobs, Counter())
@@ -160,13 +163,13 @@ class Partitioned:
             census = Census(self.nobs, nonzeros)
         columns.evaluate(groups, codings, pruned, census)
         return PartitionedSource(
-            is_sparse=np.append(columns.is_sparse, [False] if outcome else []).astype(bool),
+            is_sparse=np.append(columns.is_sparse, [False] * len(outcomes)).astype(bool),
             terms=terms,
             starts=columns.starts,
             codings=codings,
             pruned=pruned,
             census=census,
-            outcome=outcome,
+            outcomes=outcomes,
         )
 
     def fingerprint(self, columns: Columns, telling: Index) -> Fingerprint:
@@ -177,6 +180,10 @@ class Partitioned:
     def per_row(self, rows: Rows, matrix: Column) -> Lazy:
         assert isinstance(rows, PartitionedRows)
         return Lazy(rows, matrix)
+
+    def carried_over(self, other: "Partitioned", rows: Rows, matrix: Column) -> Column:
+        assert isinstance(rows, PartitionedRows)
+        return rows.carried_to(self._learned.sampled, matrix)
 
     def release(self) -> None:
         if self._partitions:

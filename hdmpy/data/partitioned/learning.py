@@ -118,11 +118,11 @@ def learn(
 
 def _uses(model: Model, roles: Roles, columns: Columns) -> list[Use]:
     named = roles.columns
-    numbers = [roles.outcome, *filter(None, [named.get("weights")])]
+    numbers = [*roles.outcomes, *filter(None, [named.get("weights")])]
     numbers += [slope for effect in roles.effects for slope in effect.slopes]
-    numbers += [factor for term in columns.other_terms for factor in term]
+    numbers += [factor for term in columns.other_terms + roles.moderators for factor in term]
     groups = [factor for effect in roles.effects for factor in effect.term]
-    groups += [factor for term in roles.clusters for factor in term]
+    groups += [factor for term in roles.clusters + roles.subgroups for factor in term]
     keywords = ["folds", "time"] if model.is_serial else ["folds"]
     keywords += ["panel"] if model.cov_type == "HAC" else []
     groups += [named[keyword] for keyword in keywords if keyword in named]

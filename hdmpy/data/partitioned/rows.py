@@ -1,6 +1,6 @@
 """`Rows` in partitions. Each task runs a pass over its own part as `LocalRows`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -97,11 +97,26 @@ class PartitionedRows:
         tasks = self._partitions.map(_listed, self._values(column))
         return np.concatenate(self._partitions.sum(tasks))
 
+    def carried_to(self, other: Sampled, matrix: Column) -> Column:
+        """A matrix for another sample of the same partitions, with zeros on the rows it lacks."""
+
+        def make() -> Tasks:
+            parts = other.chosen.tasks, self.sampled.chosen.tasks
+            return other.partitions.map(_carried, *parts, self._values(matrix))
+
+        return store(other.partitions, make, filler=0)[0]
+
     def series(self, vector: Column, name: str | None) -> dd.Series:
         """A lazy Series with the data's index."""
-        meta = pd.Series([], self._partitions.meta.index, float, name)
+        return self._lazy(vector, pd.Series([], self._partitions.meta.index, float, name))
+
+    def frame(self, matrix: Column, names: Sequence[Any]) -> dd.DataFrame:
+        """A lazy DataFrame, likewise."""
+        return self._lazy(matrix, pd.DataFrame([], self._partitions.meta.index, list(names), float))
+
+    def _lazy(self, column: Column, meta: pd.Series | pd.DataFrame) -> Any:
         parts = self.sampled.chosen.tasks
-        tasks = self._partitions.map(_series, parts, self._values(vector), shared=meta)
+        tasks = self._partitions.map(_labelled, parts, self._values(column), shared=meta)
         # What `dd.from_delayed` makes cannot be turned into a Dask array.
         graph, keys = HighLevelGraph.merge(*(own.dask for own in tasks)), [own.key for own in tasks]
         return dd.from_graph(graph, meta, self._partitions.divisions, keys, "rows")
@@ -223,8 +238,20 @@ def _listed(found: tuple[Index, Array] | None) -> list[Array] | None:
     return None if found is None else [found[1]]
 
 
-def _series(part: Part, found: tuple[Index, Array] | None, meta: pd.Series) -> pd.Series:
+def _carried(part: Part, origin: Part, found: tuple[Index, Array] | None) -> Array | None:
+    if found is None:
+        return None
+    places, values = found
+    given = np.zeros((len(part.frame), values.shape[1]))
+    given[origin.positions[places]] = values
+    return given[part.positions]
+
+
+def _labelled(part: Part, found: tuple[Index, Array] | None, meta: Any) -> pd.Series | pd.DataFrame:
     if found is None:
         return meta
     places, values = found
-    return pd.Series(values, part.frame.index[part.positions[places]], float, meta.name)
+    index = part.frame.index[part.positions[places]]
+    if isinstance(meta, pd.Series):
+        return pd.Series(values, index, float, meta.name)
+    return pd.DataFrame(values, index, meta.columns, float)

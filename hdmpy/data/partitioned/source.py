@@ -1,6 +1,6 @@
 """The model matrix of partitioned data, which each task builds for the columns that it reads."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +19,7 @@ class PartitionedSource:
 
     Attributes
     ----------
-    starts : as in `Columns`. Any outcome comes after the last term's columns.
+    starts : as in `Columns`. Any outcomes come after the last term's columns.
     """
 
     is_sparse: Array
@@ -28,7 +28,7 @@ class PartitionedSource:
     codings: Mapping[Term, list[Coding]]
     pruned: Collection[Term]
     census: Census | None
-    outcome: str | None
+    outcomes: Sequence[str]
     _columns: Columns | None = None
     _own_ids: Index | None = None
 
@@ -38,7 +38,10 @@ class PartitionedSource:
 
     def factors_of(self, ids: Index) -> set[str]:
         factors = {factor for k in self._owners(ids) for factor in self.terms[k]}
-        return factors | {self.outcome} if self.outcome and self.starts[-1] in ids else factors
+        return factors | set(self._outcomes_among(ids).values())
+
+    def _outcomes_among(self, ids: Index) -> dict[int, str]:
+        return {k: own for k, own in enumerate(self.outcomes, self.starts[-1]) if k in ids}
 
     def on(self, factors: Factors, ids: Index) -> "PartitionedSource":
         """The source of these columns, and of no others, on one part."""
@@ -47,9 +50,9 @@ class PartitionedSource:
         columns = Columns(groups, factors, is_checked=not factors.memory.filled)
         columns.evaluate(groups, self.codings, self.pruned, self.census)
         built = np.concatenate([NOTHING, *(np.arange(*self.starts[k : k + 2]) for k in owners)])
-        if self.outcome and self.starts[-1] in ids:
-            columns.append_outcome(factors.vector(self.outcome, "outcome"))
-            built = np.append(built, self.starts[-1])
+        for column, outcome in self._outcomes_among(ids).items():
+            columns.append_outcome(factors.vector(outcome, "outcome"))
+            built = np.append(built, column)
         assert len(built) == len(columns.is_sparse)
         own_ids = np.full(len(self.is_sparse), len(built))  # Reading any other is then an error.
         own_ids[built] = np.arange(len(built))

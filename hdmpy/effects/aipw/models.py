@@ -18,25 +18,44 @@ from hdmpy.rows.sums import extremes
 from hdmpy.solvers.families import LOGIT
 from hdmpy.tolerances import UNSEPARATED
 
-LEAST_TRAINING = 3  # Rows of an arm in a fold.
 UNSEEN = 1e-6  # A row that differs from its fit by this share of the most has an unseen level.
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Unweighted vectors on all rows. The pairs are for the untreated arm and the treated one."""
+    """Unweighted vectors on all rows, one of each kind for each arm.
 
-    outcome: tuple[Column, Column]
-    take_up: tuple[Column, Column]
-    propensity: Column
+    Attributes
+    ----------
+    take_up : of the treatment. There is none without an instrument.
+    modelled : the propensities that have a model. Of two arms, only the second does.
+    """
+
+    outcome: list[Column]
+    take_up: list[Column]
+    modelled: list[Column]
 
     @classmethod
-    def of(cls, matrix: Column) -> "Predictions":
-        return cls((matrix[:, 0], matrix[:, 1]), (matrix[:, 2], matrix[:, 3]), matrix[:, 4])
+    def of(cls, matrix: Column, arms: Arms) -> "Predictions":
+        count, first = arms.count, arms.count * (1 + arms.is_local)
+        columns = [matrix[:, k] for k in range(first + len(modelled_arms(arms)))]
+        return cls(columns[:count], columns[count:first], columns[first:])
 
     @property
     def matrix(self) -> Column:
-        return stack(*self.outcome, *self.take_up, self.propensity)
+        return stack(*self.outcome, *self.take_up, *self.modelled)
+
+    @property
+    def propensities(self) -> Column:
+        """Rows × arms."""
+        if len(self.modelled) == 1:
+            return stack(1 - self.modelled[0], self.modelled[0])
+        return stack(*self.modelled)
+
+
+def modelled_arms(arms: Arms) -> range:
+    """Each of several arms has a logit against the rest."""
+    return range(1, 2) if arms.count == 2 else range(arms.count)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,38 +105,41 @@ class ArmLearner:
     def fit(self, training: LassoProblem) -> Models:
         arms, lassos = self.arms, {}
         coefficients, controls, outcomes, take_ups = [], [], [], []
-        for arm in (0, 1):
-            problem, within = self._within(training, arm), f"({arms.assignment_name} = {arm})"
+        for arm in range(arms.count):
+            problem, within = self._within(training, arm), f"({arms.name(arm)})"
             selection, own = self._outcome(problem)
             lassos[f"{arms.design.roles.outcome} {within}"] = selection
             coefficients.append(own)
             controls.append(arms.sample.with_indicators(union(selection.chosen, self.included)))
-            outcome = arms.sample.unweighted.combine(own)
+            outcomes.append(arms.sample.unweighted.combine(own))
 
-            least, most = extremes(problem.sample.rows, arms.treated)
-            take_up = ONES * least
-            if least < most:
-                found = self._probability(problem, arms.treated, "treatment")
-                lassos[f"{arms.treatment_name} {within}"], take_up = found.selection, found.values
+            if arms.is_local:
+                least, most = extremes(problem.sample.rows, arms.treated())
+                take_ups.append(ONES * least)
+                if least < most:
+                    found = self._probability(problem, arms.treated(), "treatment")
+                    lassos[f"{arms.treatment_name} {within}"] = found.selection
+                    take_ups[arm] = found.values
 
             if self.whole and len(arms.sample.kept):
                 is_unseen = self._unseen(problem.sample)
-                outcome = choose(is_unseen, self.whole.outcome[arm], outcome)
-                take_up = choose(is_unseen, self.whole.take_up[arm], take_up)
-            outcomes.append(outcome)
-            take_ups.append(take_up)
+                outcomes[arm] = choose(is_unseen, self.whole.outcome[arm], outcomes[arm])
+                if arms.is_local:
+                    take_ups[arm] = choose(is_unseen, self.whole.take_up[arm], take_ups[arm])
 
-        lassos[arms.assignment_name], propensity = self._propensity(training)
-        predicted = Predictions((outcomes[0], outcomes[1]), (take_ups[0], take_ups[1]), propensity)
+        propensities = []
+        for k, arm in enumerate(modelled_arms(arms)):
+            of_whole = self.whole.modelled[k] if self.whole else None
+            lassos[arms.model_name(arm)], propensity = self._propensity(training, arm, of_whole)
+            propensities.append(propensity)
+        predicted = Predictions(outcomes, take_ups, propensities)
         return Models(
             lassos=lassos, coefficients=coefficients, controls=controls, predicted=predicted
         )
 
     def _within(self, training: LassoProblem, arm: int) -> LassoProblem:
         rows = training.sample.rows.where(self.arms.assigned.equals(arm))
-        if rows.count < LEAST_TRAINING:
-            name = self.arms.assignment_name
-            raise ValueError(f"A fold leaves too few rows with {name} = {arm}. Use more folds.")
+        self.arms.check_training(arm, rows.count)
         return LassoProblem.of(training.sample.on(rows), training.size)
 
     def _outcome(self, problem: LassoProblem) -> tuple[Selection, Array]:
@@ -127,14 +149,16 @@ class ArmLearner:
         found = slopes(problem.sample, response, selections, options.post, self.included)
         return selections[0], found[:, 0]
 
-    def _propensity(self, training: LassoProblem) -> tuple[Selection, Column]:
-        found = self._probability(training, self.arms.assigned, "propensity")
+    def _propensity(
+        self, training: LassoProblem, arm: int, of_whole: Column | None
+    ) -> tuple[Selection, Column]:
+        found = self._probability(training, self.arms.inside(arm), "propensity")
         propensity = found.values
         for separated in found.separations:
-            if self.whole is None:
+            if of_whole is None:
                 raise Separation(separated)
             for side in self._sides(separated):
-                propensity = choose(abs(side) > UNSEPARATED, self.whole.propensity, propensity)
+                propensity = choose(abs(side) > UNSEPARATED, of_whole, propensity)
         return found.selection, propensity
 
     def _probability(self, problem: LassoProblem, outcome: Column, step: str) -> _Probability:

@@ -1,6 +1,8 @@
-"""Average effects of a binary treatment (Belloni, Chernozhukov, Fernández-Val and Hansen, 2017)."""
+"""Average treatment effects (Belloni, Chernozhukov, Fernández-Val and Hansen, 2017)."""
 
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hdmpy.arrays import union
 from hdmpy.data.design import Design
@@ -8,20 +10,18 @@ from hdmpy.data.separated import Separated
 from hdmpy.effects.aipw.arms import AIPWOptions, Arms
 from hdmpy.effects.aipw.models import ArmLearner
 from hdmpy.effects.aipw.safeguard import check_arms
-from hdmpy.effects.aipw.scores import AIPWEstimate, by_method, ratio, score
+from hdmpy.effects.aipw.scores import AIPWEstimate, by_method
 from hdmpy.effects.binary import explained
-from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.fit import EffectFit
 from hdmpy.inference.glm import Separation
 from hdmpy.inference.regression import with_targets
 from hdmpy.learners.problem import LassoProblem
-from hdmpy.rows.column import ONES
 from hdmpy.rows.sums import total
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AverageEffect(EffectFit):
-    """An average effect between two `arms`."""
+    """The average effect of each of some `arms` over the first."""
 
     is_linear = False
 
@@ -34,18 +34,15 @@ class AverageEffect(EffectFit):
         assert isinstance(estimate, AIPWEstimate)
         return estimate
 
-    def clipped_rows(self) -> int:
-        """How many propensities were outside their bounds."""
-        (low, high), propensity = self.options.propensity_bounds, self.reported.propensity
-        return int(total(self.arms.sample.rows, (propensity < low) | (propensity > high)))
+    @property
+    def is_unconfounded(self) -> bool:
+        return not self.arms.is_local
 
-    def first_stage(self) -> Estimate:
-        """The instrument's effect on the treatment."""
-        arms, predicted = self.arms, self.reported.models.predicted
-        take_up = score(arms, arms.treated, predicted.take_up, predicted.propensity)
-        return ratio(
-            arms, take_up, score(arms, arms.assigned, (0 * ONES, ONES), predicted.propensity)
-        )
+    def clipped_rows(self) -> int:
+        """How many rows had a propensity outside its bounds."""
+        propensities = self.reported.propensities
+        moved = abs(propensities - self.arms.clipped(propensities)) @ np.ones(self.arms.count)
+        return int(total(self.arms.sample.rows, moved > 0))
 
 
 def average_treatment_effect(design: Design, options: AIPWOptions) -> AverageEffect:
@@ -63,7 +60,7 @@ def average_treatment_effect(design: Design, options: AIPWOptions) -> AverageEff
 
 
 def _are_all_untreated(arms: Arms, separated: Separated) -> bool:
-    """Whether a separation that was found on all rows holds no row of the treated arm."""
+    """Whether a separation that was found on all rows holds no row of a treated arm."""
     is_on_all_rows = separated.among == arms.sample.nobs
     return is_on_all_rows and not total(arms.sample.rows, arms.assigned * separated.is_separated)
 
@@ -76,7 +73,7 @@ def _doubly_robust(arms: Arms) -> AverageEffect:
     models = ArmLearner(arms, design.included).fit(problem)
     chosen = union(design.included, *(lasso.chosen for lasso in models.lassos.values()))
     selected = sample.with_indicators(chosen)
-    controls, assignment = sample.controlling(selected), design.treatments[-1:]
+    controls, assignment = sample.controlling(selected), arms.assignment
     with_targets(controls, sample.variables(assignment), assignment)  # Refuses a copy of it.
     if options.method == "double_selection":
         models = ArmLearner(arms, selected).fit(problem)
@@ -88,7 +85,7 @@ def _doubly_robust(arms: Arms) -> AverageEffect:
         design=design,
         options=options,
         arms=arms,
-        targets=design.treatments[:1],
+        targets=arms.targets,
         covariance=arms.covariance,
         lassos=models.lassos,
         selected=selected,

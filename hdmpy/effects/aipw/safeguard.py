@@ -6,7 +6,7 @@ import numpy as np
 
 from hdmpy.arrays import Index
 from hdmpy.effects.aipw.arms import Arms
-from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions, probabilities
+from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions, modelled_arms, probabilities
 from hdmpy.effects.aipw.scores import AIPWEstimate, by_method, in_sample
 from hdmpy.effects.binary import EVENTS_PER_CONTROL
 from hdmpy.effects.estimate import Estimate
@@ -48,7 +48,7 @@ def check_arms(
         return by_method(arms, problem, refitted, candidates_in(controls))
 
     candidates = problem.live(problem.size)
-    everything = all_controls(sample, candidates, design.treatments[-1:], rows=min(arms.sizes))
+    everything = all_controls(sample, candidates, arms.assignment, rows=min(arms.sizes))
     if check := floor(published, everything, candidates, unpenalised):
         return check
 
@@ -60,8 +60,8 @@ def check_arms(
         names=design.names,
         allowed=np.ones(problem.size, dtype=bool),
         outcome=sample.variables(design.outcome),
-        targets=sample.variables(design.treatments[:1]),
-        instruments=sample.variables(design.treatments[-1:]),
+        targets=sample.variables(arms.targets),
+        instruments=sample.variables(arms.assignment),
         covariance=arms.covariance,
         most=min(arms.sizes) // EVENTS_PER_CONTROL,
     )
@@ -80,38 +80,40 @@ def on_common_controls(arms: Arms, selected: Models, controls: Index) -> Models:
 
     The logits take them too if they can bear so many. If not, the propensity stays as it was
     selected, and take-up is fitted by least squares. An arm that is too small for the controls
-    borrows the other's slopes, and refits its own selection on what those leave.
+    borrows the largest one's slopes, and refits its own selection on what those leave.
     """
     design, read = arms.design, arms.sample.unweighted
-    coefficients = [np.zeros(arms.sample.width), np.zeros(arms.sample.width)]
-    used, take_up = [controls, controls], list(selected.predicted.take_up)
-    larger = int(arms.sizes[1] > arms.sizes[0])
-    for arm in (larger, 1 - larger):
+    coefficients = [np.zeros(arms.sample.width) for _ in arms.sizes]
+    used, take_up = [controls] * arms.count, list(selected.predicted.take_up)
+    largest, *smaller = sorted(range(arms.count), key=lambda arm: -arms.sizes[arm])
+    for arm in (largest, *smaller):
         sample = arms.samples[arm]
         sample.prefetch(np.concatenate([controls, design.outcome]))
         regressors = sample.controlling(controls)
-        if arm != larger and regressors.rank - sample.unpenalised.rank > FILL * sample.nobs:
-            coefficients[arm], used[arm] = coefficients[larger].copy(), selected.controls[arm]
+        if arm != largest and regressors.rank - sample.unpenalised.rank > FILL * sample.nobs:
+            coefficients[arm], used[arm] = coefficients[largest].copy(), selected.controls[arm]
             regressors = sample.controlling(used[arm])
         net = -coefficients[arm][:, None]
         net[design.outcome] = 1
         added, _ = regressors.fit(Responses.fitted(net).on(sample))
         coefficients[arm][regressors.ids] += added[:, 0]
 
-        least, most = extremes(sample.rows, arms.treated)
-        if least < most:
+        treated = arms.treated()
+        if arms.is_local and np.ptp(extremes(sample.rows, treated)):
             linear = np.zeros(sample.width)
-            linear[regressors.ids] = regressors.slopes(sample.sqrt_weights * arms.treated)
-            take_up[arm] = _plain_logit(sample, arms.treated, used[arm]) or read.combine(linear)
+            linear[regressors.ids] = regressors.slopes(sample.sqrt_weights * treated)
+            take_up[arm] = _plain_logit(sample, treated, used[arm]) or read.combine(linear)
 
-    propensity = _plain_logit(arms.sample, arms.assigned, controls) or selected.predicted.propensity
-    outcome = read.combine(coefficients[0]), read.combine(coefficients[1])
-    predicted = Predictions(outcome, (take_up[0], take_up[1]), propensity)
+    propensities = [
+        _plain_logit(arms.sample, arms.inside(arm), controls) or own
+        for arm, own in zip(modelled_arms(arms), selected.predicted.modelled, strict=True)
+    ]
+    predicted = Predictions(list(map(read.combine, coefficients)), take_up, propensities)
     return Models(
         lassos=selected.lassos,
         coefficients=coefficients,
         controls=used,
-        predicted=Predictions.of(arms.sample.rows.store(predicted.matrix)),
+        predicted=Predictions.of(arms.sample.rows.store(predicted.matrix), arms),
     )
 
 

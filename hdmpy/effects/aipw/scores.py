@@ -1,127 +1,207 @@
-"""The doubly robust scores, and the effect that their means give."""
+"""The doubly robust scores, and the effects that their means give."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdmpy.arrays import Index
-from hdmpy.effects.aipw.arms import Arms
+from hdmpy.arrays import Array, Index, cross
+from hdmpy.data.moderators import Moderators
+from hdmpy.effects.aipw.arms import LEAST_ARM, SMALL_ARM, Arms
 from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions
 from hdmpy.effects.aipw.small_arms import ArmRegression, corrected
-from hdmpy.effects.estimate import Estimate, median_over_splits
+from hdmpy.effects.estimate import Estimate, median_over_splits, side_by_side
 from hdmpy.inference.few_clusters import FEW, cluster_shares, effective_clusters
 from hdmpy.inference.influence import Influence
 from hdmpy.inference.sandwich import Precision
 from hdmpy.learners.problem import LassoProblem
-from hdmpy.rows.column import Column, choose, derive, stack
-from hdmpy.rows.sums import total
+from hdmpy.rows.column import ONES, Column, choose, derive
+from hdmpy.rows.sums import together
 
 NO_TAKE_UP = 1e-9  # An instrument that moves the treatment by less identifies nothing.
+OVERALL = Moderators(["all"], ONES[:, None], np.eye(1))
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The scores that some predictions give. Each compares an arm with the first.
+
+    Attributes
+    ----------
+    controls : those of each arm's regression, unless the predictions are from other folds.
+    is_long : whether those are many, so that the standard errors must allow for them.
+    """
+
+    arms: Arms
+    predicted: Predictions
+    controls: list[Index] | None = None
+    is_long: bool = False
+
+    def of(self, arm: int, value: Column, fits: Sequence[Column]) -> Column:
+        """The score for an arm's effect on a value, given that value's fit in each arm."""
+        of_base, of_arm = self.arms.inverse_weights(self.predicted.propensities, arm)
+        if self.arms.options.on_treated:
+            return (of_arm - of_base) * (value - fits[0])
+        return fits[arm] - fits[0] + of_arm * (value - fits[arm]) - of_base * (value - fits[0])
+
+    def take_up(self, arm: int) -> Sequence[Column]:
+        """The treatment's fit in each arm, which is certain if there is no instrument."""
+        return self.predicted.take_up or [ONES * (own == arm) for own in range(self.arms.count)]
+
+    def effects(self, basis: Moderators = OVERALL, fewest: float | None = None) -> Estimate:
+        """Each arm's effect along each moderator. `fewest` rows of an arm inform any of those."""
+        arms, estimates = self.arms, []
+        is_small = arms.design.model.small_sample and (fewest or min(arms.sizes)) < SMALL_ARM
+        for arm in range(1, arms.count):
+            of_outcome = self.of(arm, arms.design.observed, self.predicted.outcome)
+            of_take_up = self.of(arm, arms.treated(arm), self.take_up(arm))
+            found = ratio(arms, of_outcome, of_take_up, basis)
+            if found.influence is None:
+                return Estimate.unidentified((arms.count - 1) * len(basis.names))
+            effect = basis.values @ found.coef
+            for k in range(len(found.coef)):
+                estimates.append(self._with_errors(arm, found[k], effect, is_small))
+        return replace(side_by_side(estimates, arms.sample.score_variance), design=arms.design)
+
+    def _with_errors(self, arm: int, plain: Estimate, effect: Column, is_small: bool) -> Estimate:
+        """One estimate, with errors that allow for small arms, many controls or few clusters."""
+        arms, sample = self.arms, self.arms.sample
+        assert plain.influence
+
+        # The estimate's error is Σ weights × errors, plus that of averaging the effects.
+        scale = plain.influence.weights[:, 0]
+        of_base, of_arm = arms.inverse_weights(self.predicted.propensities, arm)
+        weights, net = scale * (of_arm - of_base), arms.design.observed - effect * arms.treated(arm)
+        net0, net1 = (self.predicted.outcome[k] - effect * self.take_up(arm)[k] for k in (0, arm))
+        pulls: dict[int, Column | None]
+        if arms.options.on_treated:
+            residual, effects = net - net0, 0 * net
+            pulls = {0: -weights, arm: None}
+        else:
+            residual, effects = net - choose(arms.inside(arm), net1, net0), net1 - net0
+            pulls = {0: scale * (of_base - 1), arm: scale * (1 - of_arm)}
+
+        effective, has_few_clusters = None, False
+        if clusterings := sample.score_variance.clusters:
+            shares = [cluster_shares(sample.rows, own, weights[:, None]) for own in clusterings]
+            effective = np.min([effective_clusters(own) for own in shares], axis=0)
+            has_few_clusters = arms.covariance.adapts and effective[0] < FEW
+        if not (self.is_long or is_small or has_few_clusters):
+            return replace(plain, precision=Precision(arms.covariance.kind, effective=effective))
+
+        regressions = []
+        for k, pull in pulls.items():
+            own, is_inside = arms.samples[k], arms.assigned.equals(k)
+            if self.controls is None or pull is None:
+                regressions.append(ArmRegression(is_inside, own.absorbed, None))
+            else:
+                regressions.append(
+                    ArmRegression(is_inside, own.controlling(self.controls[k]), pull)
+                )
+        residual, effects = sample.sqrt_weights * residual, sample.sqrt_weights * scale * effects
+        found = corrected(sample, arms.covariance, regressions, weights, residual, effects)
+        return replace(plain, cov=found.cov, influence=found.influence, precision=found.precision)
+
+    @property
+    def fitted(self) -> Column:
+        """The outcome's fit in each row's own arm."""
+        first, *others = (self.arms.inside(k) * own for k, own in enumerate(self.predicted.outcome))
+        return sum(others, first)
+
+    def means(self) -> Estimate:
+        """Each arm's mean potential outcome."""
+        arms, m, estimates = self.arms, self.arms.clipped(self.predicted.propensities), []
+        for arm, fit in enumerate(self.predicted.outcome):
+            score = fit + arms.inside(arm) * (arms.design.observed - fit) / m[:, arm]
+            estimates.append(ratio(arms, score, ONES))
+        return side_by_side(estimates, arms.sample.score_variance)
+
+    def first_stage(self) -> Estimate:
+        """The instrument's effect on the treatment."""
+        of_take_up = self.of(1, self.arms.treated(), self.predicted.take_up)
+        return ratio(self.arms, of_take_up, self.of(1, self.arms.assigned, (0 * ONES, ONES)))
+
+
+def ratio(arms: Arms, above: Column, below: Column, basis: Moderators = OVERALL) -> Estimate:
+    """The β with Σ wB(above − below B′β) = 0. For a constant B, that is one mean over another."""
+    sample, covariance, count = arms.sample, arms.covariance, len(basis.names)
+    sqrt_weights = sample.sqrt_weights
+    columns = sqrt_weights[:, None] * (basis.values @ basis.whitener)
+    numerator, denominator, gram = sample.rows.sum(
+        together,
+        derive(cross, columns, sqrt_weights * above),
+        derive(cross, columns, below[:, None] * columns),
+        derive(cross, columns, columns),
+    )
+    if np.abs(np.linalg.eigvals(np.linalg.solve(gram, denominator))).min() < NO_TAKE_UP:
+        return Estimate.unidentified(count)
+    bread = basis.whitener @ np.linalg.inv(denominator)
+    coef = bread @ numerator
+    residuals = sqrt_weights * (above - below * (basis.values @ coef))
+    residuals = residuals * np.sqrt(covariance.factor(rank=count))
+    influence = Influence(count, columns @ bread.T, residuals[:, None])
+    return Estimate(
+        coef=coef,
+        cov=influence.covariance(sample.score_variance),
+        df_resid=covariance.df_resid(rank=count),
+        influence=influence,
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AIPWEstimate(Estimate):
-    """An estimate, with the models on all rows and the propensities that it used."""
+    """An estimate, with the models on all rows, and the scores of each split or of those models."""
 
     models: Models
-    propensity: Column
+    scores: list[Scores]
+
+    @classmethod
+    def from_splits(cls, models: Models, scores: list[Scores]) -> "AIPWEstimate":
+        estimate = median_over_splits([own.effects() for own in scores])
+        return cls(**vars(estimate), models=models, scores=scores)
+
+    @property
+    def propensities(self) -> Column:
+        """Rows × arms: the medians over the splits."""
+        return derive(_medians, *(own.predicted.propensities for own in self.scores))
 
 
-def score(
-    arms: Arms, value: Column, predicted: tuple[Column, Column], propensity: Column
-) -> Column:
-    """The doubly robust score for the effect of assignment on a value."""
-    z, m, (untreated, treated) = arms.assigned, arms.clipped(propensity), predicted
-    correction = (1 - z) * (value - untreated) / (1 - m)
-    if arms.options.on_treated:
-        return value - untreated - correction
-    return treated - untreated + z * (value - treated) / m - correction
-
-
-def ratio(arms: Arms, above: Column, below: Column) -> Estimate:
-    """One mean over another, with the delta method's variance."""
-    sample, covariance, sqrt_weights = arms.sample, arms.covariance, arms.sample.sqrt_weights
-    numerator, denominator = total(sample.rows, stack(above, below) * _weights(arms)[:, None])
-    if abs(denominator) < NO_TAKE_UP * sample.nobs:
-        return Estimate.unidentified(1)
-    effect = numerator / denominator
-    residuals = sqrt_weights * (above - effect * below) * np.sqrt(covariance.factor(rank=1))
-    influence = Influence(1, sqrt_weights[:, None] / denominator, residuals[:, None])
-    return Estimate(
-        coef=np.array([effect]),
-        cov=influence.covariance(sample.score_variance),
-        df_resid=covariance.df_resid(rank=1),
-        influence=influence,
-        design=arms.design,
-    )
-
-
-def _weights(arms: Arms) -> Column:
-    return arms.sample.sqrt_weights * arms.sample.sqrt_weights
-
-
-def average_effect(
-    arms: Arms, predicted: Predictions, controls: list[Index] | None, is_long: bool = False
-) -> Estimate:
-    """The effect. `controls` are those of each arm's regression, unless it is cross-fitted.
-
-    With `is_long` they are many, so the standard error must allow for them.
-    """
-    sample, z, outcome = arms.sample, arms.assigned, arms.design.observed
-    of_outcome = score(arms, outcome, predicted.outcome, predicted.propensity)
-    of_take_up = score(arms, arms.treated, predicted.take_up, predicted.propensity)
-    estimate = ratio(arms, of_outcome, of_take_up)
-    if estimate.influence is None:
-        return estimate
-
-    # The estimate's error is Σ weights × errors, plus that of averaging the effects.
-    m, scale = arms.clipped(predicted.propensity), estimate.influence.weights[:, 0]
-    (effect,) = estimate.coef
-    net = outcome - effect * arms.treated
-    net0, net1 = (g - effect * r for g, r in zip(predicted.outcome, predicted.take_up, strict=True))
-    pulls: list[Column | None]
-    if arms.options.on_treated:
-        weights = scale * (z - (1 - z) * m / (1 - m))
-        residual, effects = net - net0, 0 * net
-        pulls = [-weights, None]
-    else:
-        weights = scale * (z / m - (1 - z) / (1 - m))
-        residual, effects = net - choose(z, net1, net0), net1 - net0
-        pulls = [scale * ((1 - z) / (1 - m) - 1), scale * (1 - z / m)]
-
-    effective, has_few_clusters = None, False
-    if clusterings := sample.score_variance.clusters:
-        shares = [cluster_shares(sample.rows, groups, weights[:, None]) for groups in clusterings]
-        effective = np.min([effective_clusters(own) for own in shares], axis=0)
-        has_few_clusters = arms.covariance.adapts and effective[0] < FEW
-    if not (is_long or arms.is_small or has_few_clusters):
-        return replace(estimate, precision=Precision(arms.covariance.kind, effective=effective))
-
-    regressions = []
-    for arm, (own, pull) in enumerate(zip(arms.samples, pulls, strict=True)):
-        if controls is None or pull is None:
-            regressions.append(ArmRegression(z.equals(arm), own.absorbed, None))
-        else:
-            regressions.append(ArmRegression(z.equals(arm), own.controlling(controls[arm]), pull))
-    residual, effects = sample.sqrt_weights * residual, sample.sqrt_weights * scale * effects
-    found = corrected(sample, arms.covariance, regressions, weights, residual, effects)
-    return replace(estimate, cov=found.cov, influence=found.influence, precision=found.precision)
+def _medians(*matrices: Array) -> Array:
+    return np.median(matrices, axis=0) if len(matrices) > 1 else matrices[0]
 
 
 def in_sample(arms: Arms, models: Models, is_long: bool = False) -> AIPWEstimate:
-    """The effect from models that were fitted on all rows."""
-    estimate = average_effect(arms, models.predicted, models.controls, is_long)
-    return AIPWEstimate(**vars(estimate), models=models, propensity=models.predicted.propensity)
+    """The effects from models that were fitted on all rows."""
+    scores = Scores(arms, models.predicted, models.controls, is_long)
+    return AIPWEstimate(**vars(scores.effects()), models=models, scores=[scores])
 
 
 def by_method(arms: Arms, problem: LassoProblem, models: Models, included: Index) -> AIPWEstimate:
-    """The effect from models on all rows, or from their cross-fitted counterparts."""
+    """The effects from models on all rows, or from their cross-fitted counterparts."""
     if arms.options.method != "cross_fit":
         return in_sample(arms, models)
-    learner, splits, propensities = ArmLearner(arms, included, models.predicted), [], []
-    for held_out in arms.options.cross_fitting.run(learner, problem, strata=arms.assigned):
-        predicted = Predictions.of(held_out.predictions)
-        splits.append(average_effect(arms, predicted, controls=None))
-        propensities.append(predicted.propensity)
-    propensity = derive(np.median, stack(*propensities), 1)
-    return AIPWEstimate(**vars(median_over_splits(splits)), models=models, propensity=propensity)
+    learner = ArmLearner(arms, included, models.predicted)
+    splits = arms.options.cross_fitting.run(learner, problem, strata=arms.assigned)
+    scores = [Scores(arms, Predictions.of(own.predictions, arms)) for own in splits]
+    return AIPWEstimate.from_splits(models, scores)
+
+
+def by_moderators(arms: Arms, overall: AIPWEstimate, basis: Moderators) -> Estimate:
+    """The same scores, regressed on some moderators."""
+    fewest = min(arms.sizes) / len(basis.names)
+    if groups := basis.groups:
+        cells = groups.codes * arms.count + arms.codes
+        sizes = arms.sample.rows.sum(np.bincount, cells, None, groups.count * arms.count)
+        fewest, (group, arm) = sizes.min(), divmod(sizes.argmin(), arms.count)
+        if fewest < LEAST_ARM:
+            raise ValueError(
+                f"The group {basis.names[group]} has {fewest} rows with {arms.name(arm)}, and "
+                f"needs at least {LEAST_ARM} in each arm. Merge it with another."
+            )
+    estimate = median_over_splits([own.effects(basis, fewest) for own in overall.scores])
+    if not estimate.is_identified:
+        raise ValueError(
+            f"{arms.assignment_name} does not move {arms.treatment_name} in every group, or along "
+            "every term. Use fewer or larger ones."
+        )
+    return estimate

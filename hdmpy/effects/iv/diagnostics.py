@@ -8,7 +8,8 @@ from hdmpy.effects.iv.recipe import IVEffects
 from hdmpy.effects.iv.stages import IVEstimate, Stages, all_instruments
 from hdmpy.inference.anderson_rubin import AndersonRubin
 from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.instruments import FirstStage, Test, overidentification
+from hdmpy.inference.instruments import MOST_TESTED, FirstStage, Test, overidentification
+from hdmpy.inference.regression import Regression
 from hdmpy.inference.sup_score import SupScore
 from hdmpy.linalg.variables import Variables
 
@@ -23,12 +24,14 @@ class Diagnostics:
 
     Attributes
     ----------
+    reduced_form : only if the instruments are not many.
     anderson_rubin : only if the instruments are few and all kept.
     stuck_rows, is_weak_together, leaves_out_rows : for UJIVE: what the instruments fit exactly,
         whether they are weak even together, and whether single rows were left out despite clusters.
     """
 
     first_stages: list[FirstStage]
+    reduced_form: Regression | None
     sup_score: SupScore
     anderson_rubin: AndersonRubin | None
     overidentification: Test | None
@@ -38,7 +41,7 @@ class Diagnostics:
 
 
 def diagnose(fit: IVEffects) -> Diagnostics:
-    design, stages, estimate = fit.design, fit.stages, fit.reported
+    design, stages, estimate = fit.stages.design, fit.stages, fit.reported
     are_few = not len(design.instruments) and 0 < len(stages.instruments) <= FEW_INSTRUMENTS
     has_set = are_few and len(design.endogenous) == 1
 
@@ -50,6 +53,7 @@ def diagnose(fit: IVEffects) -> Diagnostics:
         )
     diagnostics = Diagnostics(
         first_stages=stages.first_stages,
+        reduced_form=stages.reduced_form() if 0 < len(stages.instruments) <= MOST_TESTED else None,
         sup_score=_sup_score(fit),
         anderson_rubin=stages.anderson_rubin() if has_set else None,
         overidentification=test,
@@ -65,7 +69,7 @@ def diagnose(fit: IVEffects) -> Diagnostics:
 
 
 def _sup_score(fit: IVEffects) -> SupScore:
-    design, stages = fit.design, fit.stages
+    design, stages = fit.stages.design, fit.stages
     return SupScore.of(
         instruments=design.sample.purged_of(stages.exogenous, all_instruments(design)),
         responses=Variables.side_by_side([stages.outcome, stages.endogenous]),

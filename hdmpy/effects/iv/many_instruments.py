@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from hdmpy.arrays import NOTHING, Array, squares
-from hdmpy.effects.estimate import Estimate
+from hdmpy.effects.estimate import Estimate, OwnEstimate
 from hdmpy.effects.iv.stages import IVEstimate, Stages
 from hdmpy.inference.influence import Influence
 from hdmpy.inference.jackknife import Jackknife, published_ujive
 from hdmpy.inference.k_class import bekker, k_class, random_effects_variance
 from hdmpy.inference.sandwich import Sandwich, for_few_periods
 from hdmpy.linalg.projection import Projection
-from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.linalg.variables import Variables
+from hdmpy.rows.column import Column
 
 
 def ujive(stages: Stages) -> IVEstimate:
@@ -32,10 +32,22 @@ def ujive(stages: Stages) -> IVEstimate:
     bread = _bread(stages, instruments, controls)[: jackknife.count]
     shrinkage = stages.whole.df_resid / jackknife.controls.df_resid
     inflation = np.sqrt(covariance.period_factor / shrinkage)
-    first_stage_scores, _ = jackknife.first_stage_scores(regression.residual)
-    influence = replace(estimate.influence, extra=first_stage_scores @ (inflation * bread))
-    cov = influence.covariance(sample.score_variance)
-    return _with_covariance(stages, estimate, influence, cov)
+    estimate = replace(estimate, noise_weights=inflation * bread)
+    return with_scores(estimate, first_stage_noise(estimate, regression.residual))
+
+
+def first_stage_noise(estimate: IVEstimate, residual: Column) -> Column:
+    """Rows × targets: what the jackknife's noise adds to the scores weights × residual."""
+    assert estimate.jackknife and estimate.noise_weights is not None
+    return estimate.jackknife.first_stage_scores(residual)[0] @ estimate.noise_weights
+
+
+def with_scores(estimate: OwnEstimate, extra: Column) -> OwnEstimate:
+    """A regression's estimate, with further scores in its influence functions."""
+    assert estimate.influence
+    influence, (regression,) = replace(estimate.influence, extra=extra), estimate.regressions
+    cov = influence.covariance(regression.covariance.score_variance)
+    return _with_covariance(estimate, influence, cov)
 
 
 def manyiv_ujive(stages: Stages) -> Estimate:
@@ -44,12 +56,9 @@ def manyiv_ujive(stages: Stages) -> Estimate:
     coef, influence = published_ujive(
         sample, stages.exogenous, stages.whole, design.outcome, design.endogenous
     )
-    score_variance = sample.score_variance
-    if not score_variance.is_dependent:
-        score_variance = ScoreVariance.independent(sample.rows)
     estimate, count = Estimate.unidentified(len(stages.targets)), len(coef)
     estimate.coef[:count] = coef
-    estimate.cov[:count, :count] = influence.covariance(score_variance)
+    estimate.cov[:count, :count] = influence.covariance(sample.score_variance.robust)
     return replace(estimate, df_resid=stages.covariance.df_resid(stages.exogenous.rank))
 
 
@@ -71,7 +80,7 @@ def liml(stages: Stages, fuller: float) -> IVEstimate:
     else:
         rows = included.rows
         cov = rows.sum(squares, influence.residuals) / rows.count * bread
-    return _with_covariance(stages, estimate, influence, cov)
+    return _with_covariance(estimate, influence, cov)
 
 
 def _classical(stages: Stages, coef: Array, is_liml: bool) -> Array:
@@ -91,14 +100,12 @@ def _bread(stages: Stages, instruments: Variables, controls: Projection) -> Arra
     return np.linalg.inv(controls.residual(stages.regressors).cross(purged))
 
 
-def _with_covariance(
-    stages: Stages, estimate: IVEstimate, influence: Influence, cov: Array
-) -> IVEstimate:
+def _with_covariance(estimate: OwnEstimate, influence: Influence, cov: Array) -> OwnEstimate:
     (regression,) = estimate.regressions
     if regression.precision.lone is not None and regression.precision.lone.any():
         return estimate  # Scores cannot show a lone cluster's error.
     found = Sandwich((cov + cov.T) / 2, influence, regression.precision)
-    found = for_few_periods(found, np.arange(len(cov)), stages.covariance)
+    found = for_few_periods(found, np.arange(len(cov)), regression.covariance)
     whole = regression.cov.copy()
     whole[regression.targets, regression.targets] = found.cov
     regression = replace(regression, cov=whole, influence=influence, precision=found.precision)

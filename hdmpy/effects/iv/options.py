@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions
+from hdmpy.learners.outside import Learners
 from hdmpy.messages import check_between, check_choice, check_flags
 
 ON_ALL_INSTRUMENTS = ("ujive", "liml", "fuller")
@@ -19,6 +20,7 @@ class IVOptions:
     cross_fitting: CrossFitting
     fuller: float
     safeguard: bool
+    learners: Learners | None = None
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)

@@ -5,14 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from hdmpy.arrays import Index, union
+from hdmpy.arrays import Array, Index, union
 from hdmpy.data.design import Design
 from hdmpy.effects.estimate import Estimate
 from hdmpy.inference.anderson_rubin import AndersonRubin
 from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.instruments import FirstStage, first_stages, is_identified
+from hdmpy.inference.instruments import FirstStage, first_stages, instrument_tests, is_identified
 from hdmpy.inference.jackknife import Jackknife
-from hdmpy.inference.regression import first_stage_fit, regress, with_targets
+from hdmpy.inference.regression import Regression, first_stage_fit, regress, with_targets
 from hdmpy.limits import check_regression
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.variables import Variables
@@ -75,6 +75,11 @@ class Stages:
             return []
         return first_stages(self.exogenous, self.whole, self.endogenous, self.covariance)
 
+    def reduced_form(self) -> Regression:
+        """The outcome on the first stage's regressors."""
+        tested, covariance = instrument_tests(self.exogenous, self.whole, self.covariance)
+        return regress(self.outcome, self.whole, covariance, tested=tested)
+
     def beside_treatments(self, instruments: Variables) -> Variables:
         """One instrument for each target: exogenous treatments are their own."""
         return Variables.side_by_side([instruments, self.treatments])
@@ -135,7 +140,11 @@ def all_instruments(design: Design) -> Index:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class IVEstimate(Estimate):
-    """An estimate, with the stages and any jackknife behind it."""
+    """An estimate, with the stages and any jackknife behind it.
+
+    `noise_weights` turn the scores of the jackknife's own noise into the estimates'.
+    """
 
     stages: Stages | None = None
     jackknife: Jackknife | None = None
+    noise_weights: Array | None = None

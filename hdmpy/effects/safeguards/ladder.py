@@ -23,7 +23,6 @@ from hdmpy.learners.plug_in import PlugIn, Residuals
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.projection import Projection
-from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.linalg.variables import Variables
 from hdmpy.rows.column import Column, derive, stack
 from hdmpy.solvers.lasso import solve_lasso
@@ -134,9 +133,7 @@ class Ladder:
         whole_scores = (last.weights - first.weights).values * last.errors
         scores = stack(drift_scores, whole_scores, first.weights.values * first.errors)
 
-        score_variance = self.problem.sample.score_variance
-        if not score_variance.is_dependent:
-            score_variance = ScoreVariance.independent(score_variance.rows)
+        score_variance = self.problem.sample.score_variance.robust
         variances = score_variance.covariance(scores, 3 * count, definite=True).diagonal()
         *of_moves, error = np.sqrt(variances.clip(0)).reshape(3, count)
         moves = np.abs([drift, last.estimate - first.estimate]) * reciprocal(np.array(of_moves))
