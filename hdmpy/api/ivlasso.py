@@ -1,6 +1,5 @@
 """Instrumental variables with many instruments, many controls, or both."""
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -8,11 +7,9 @@ from formulaic.utils.context import capture_context
 
 from hdmpy.api.keywords import check_method_uses, method_with, outside_learners, why_in_memory
 from hdmpy.api.outcomes import for_each_outcome
-from hdmpy.data.design import Design
 from hdmpy.data.model import Model
+from hdmpy.effects import many_outcomes
 from hdmpy.effects.iv.options import IVOptions
-from hdmpy.effects.iv.recipe import IVEffects
-from hdmpy.effects.recipes import instrumented
 from hdmpy.formula.roles import Fragment
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions, PenaltyChoice
@@ -171,8 +168,5 @@ def ivlasso(
         extra={"folds": options.cross_fitting.column},
         needs_memory=why_in_memory(lassos, learners),
     )
-    return for_each_outcome(model, data, capture_context(1), partial(_each, options), iv_result)
-
-
-def _each(options: IVOptions, designs: Sequence[Design]) -> list[IVEffects]:
-    return [instrumented(design, options) for design in designs]
+    estimate = partial(many_outcomes.instrumented, options=options)
+    return for_each_outcome(model, data, capture_context(1), estimate, iv_result)

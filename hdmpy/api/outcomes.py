@@ -61,8 +61,10 @@ def _scores(fit: EffectFit, common: AllRows) -> Column:
     estimate, design = fit.reported, fit.reported.design or fit.design
     if estimate.influence is None:
         return stack(*[0 * ONES] * len(fit.targets))
+    scores = estimate.influence.scores
+    if fit.is_linear and len(estimate.regressions) == 1 and estimate.influence.extra is None:
+        # Correlations need no leverages, which would cost as much as each sandwich did.
+        scores = estimate.influence.weights * estimate.regressions[0].residual[:, None]
     if design.sample.rows is common.score_variance.rows:
-        return estimate.influence.scores
-    return common.dataset.carried_over(
-        design.dataset, design.sample.rows, estimate.influence.scores
-    )
+        return scores
+    return common.dataset.carried_over(design.dataset, design.sample.rows, scores)

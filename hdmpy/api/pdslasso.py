@@ -10,8 +10,8 @@ from hdmpy.api.keywords import check_method_uses, method_with, outside_learners,
 from hdmpy.api.outcomes import for_each_outcome
 from hdmpy.data.design import Design
 from hdmpy.data.model import Model
+from hdmpy.effects import many_outcomes
 from hdmpy.effects.generalised_linear import GLMEffects, GLMOptions, generalised_linear
-from hdmpy.effects.many_outcomes import each_outcome
 from hdmpy.effects.partially_linear import LinearEffects, LinearOptions
 from hdmpy.effects.recipes import linear
 from hdmpy.formula.roles import Fragment
@@ -170,7 +170,7 @@ def _check_targets(design: Design) -> None:
 
 def _linear(options: LinearOptions, designs: Sequence[Design]) -> list[LinearEffects]:
     _check_targets(designs[0])
-    return each_outcome(designs, options)
+    return many_outcomes.linear(designs, options)
 
 
 def _linear_result(fit: LinearEffects) -> EffectResult:

@@ -11,10 +11,10 @@ from hdmpy.api.keywords import check_method_uses, method_with, outside_learners,
 from hdmpy.api.outcomes import for_each_outcome
 from hdmpy.data.design import Design
 from hdmpy.data.model import Model
+from hdmpy.effects import many_outcomes
 from hdmpy.effects.aipw.arms import MOST_ARMS, AIPWOptions, SeveralValues
 from hdmpy.effects.aipw.recipe import AverageEffect
 from hdmpy.effects.binary import check_no_effects
-from hdmpy.effects.recipes import average
 from hdmpy.formula.roles import Fragment
 from hdmpy.formula.terms import label, written
 from hdmpy.learners.cross_fitting import CrossFitting
@@ -150,7 +150,7 @@ def telasso(
 
 def _each(options: AIPWOptions, terms: list[str], designs: Sequence[Design]) -> list[AverageEffect]:
     _check_design(designs[0], terms)
-    return [average(design, options) for design in designs]
+    return many_outcomes.average(designs, options)
 
 
 def _check_design(design: Design, terms: list[str]) -> None:

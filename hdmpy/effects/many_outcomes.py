@@ -1,64 +1,72 @@
-"""Double selection for several outcomes on the same rows, which share their passes."""
+"""Several outcomes on the same rows.
+
+Each gets the recipe of its single call. What does not depend on the outcome is done once, through
+`Sample.once`. Here the rest of the work on all candidates is done beforehand, in shared passes.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from hdmpy.arrays import union
+from hdmpy.arrays import NOTHING, Index, union
 from hdmpy.data.design import Design
-from hdmpy.effects.interactions import net_of_parents
+from hdmpy.effects import recipes
+from hdmpy.effects.aipw.arms import AIPWOptions, Arms
+from hdmpy.effects.aipw.recipe import AverageEffect
+from hdmpy.effects.iv.options import IVOptions
+from hdmpy.effects.iv.recipe import IVEffects, iv_problem
 from hdmpy.effects.partially_linear import (
     LinearEffects,
     LinearOptions,
-    check_floor,
-    check_ladder,
-    final_step,
     lasso_problem,
-    lassos_for,
     with_all_candidates,
 )
-from hdmpy.effects.recipes import linear
-from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import Collinear, with_targets
+from hdmpy.learners.problem import LassoProblem
+from hdmpy.learners.responses import Responses
+
+Options = LinearOptions | IVOptions | AIPWOptions
 
 
-def each_outcome(designs: Sequence[Design], options: LinearOptions) -> list[LinearEffects]:
-    """The same fits as one call of `linear` for each."""
-    # Random draws follow the order of each outcome's values, so those Lassos cannot be shared.
-    is_random = options.lassos.is_tuned or options.lassos.needs_memory
-    if len(designs) == 1 or is_random or options.learners or options.selection == "separate":
-        return [linear(design, options) for design in designs]
+def linear(designs: Sequence[Design], options: LinearOptions) -> list[LinearEffects]:
+    design, sample, targets = designs[0], designs[0].sample, designs[0].treatments
+    if _can_share(designs, options) and options.selection == "joint":
+        problem = lasso_problem(design, len(design.controls), options)
+        _select(designs, options, problem, targets)
+        candidates = problem.live(problem.size)
+        if options.safeguard and (everything := with_all_candidates(design, candidates, targets)):
+            with suppress(Collinear):  # There is then no floor.
+                regressors = with_targets(everything, sample.variables(targets), targets)
+                outcomes = [sample.variables(own.outcome) for own in designs]
+                regressors.store(outcomes, targets, not sample.score_variance.clusters)
+    return [recipes.linear(design, options) for design in designs]
 
-    first, sample, targets = designs[0], designs[0].sample, designs[0].treatments
-    outcomes = np.concatenate([design.outcome for design in designs])
-    problem = lasso_problem(first, len(first.controls), options)
-    responses = net_of_parents(first, sample, np.concatenate([outcomes, targets]))
-    allowed = np.ones((problem.size, len(responses)), dtype=bool)
-    selections = options.lassos.rule(first).select(problem, responses, allowed)
-    sample.prefetch(union(*(own.chosen for own in selections)))
 
-    covariance, of_targets = Covariance.for_design(first, is_ols=True), selections[len(designs) :]
-    problems = [replace(problem, sample=design.sample) for design in designs]
-    learners = [lassos_for(design, options, targets, allowed[:, 0]) for design in designs]
-    fits = [
-        final_step(
-            design, options, problems[k], learners[k], [selections[k], *of_targets], covariance
-        )
-        for k, design in enumerate(designs)
-    ]
-    if not options.safeguard:
-        return fits
+def instrumented(designs: Sequence[Design], options: IVOptions) -> list[IVEffects]:
+    if _can_share(designs, options):
+        _select(designs, options, iv_problem(designs[0], options), designs[0].endogenous)
+    return [recipes.instrumented(design, options) for design in designs]
 
-    candidates = problem.live(problem.size)
-    everything = with_all_candidates(fits[0], candidates)
-    if everything:
-        with suppress(Collinear):  # There is then no floor.
-            regressors = with_targets(everything, sample.variables(targets), targets)
-            each = [sample.variables(design.outcome) for design in designs]
-            regressors.store(each, targets, with_leverages=not covariance.clusters)
-    for k, fit in enumerate(fits):
-        check = check_floor(fit, candidates, everything)
-        fits[k] = replace(fit, check=check or check_ladder(fit, problems[k], learners[k]))
-    return fits
+
+def average(designs: Sequence[Design], options: AIPWOptions) -> list[AverageEffect]:
+    if _can_share(designs, options):
+        for sample in Arms(designs[0], options).samples:
+            _select(designs, options, LassoProblem.of(sample, len(designs[0].controls)), NOTHING)
+    return [recipes.average(design, options) for design in designs]
+
+
+def _can_share(designs: Sequence[Design], options: Options) -> bool:
+    """Random draws follow the order of each outcome's values, so those Lassos are its own."""
+    is_random = options.lassos.is_tuned or options.lassos.is_simulated
+    return len(designs) > 1 and not is_random and not options.learners
+
+
+def _select(
+    designs: Sequence[Design], options: Options, problem: LassoProblem, targets: Index
+) -> None:
+    """The Lassos of all outcomes and of some targets on the controls, which the sample keeps."""
+    ids = np.concatenate([*(design.outcome for design in designs), targets])
+    allowed = np.tile(np.arange(problem.size) < len(designs[0].controls), (len(ids), 1)).T
+    found = options.lassos.plug_in(designs[0]).select(problem, Responses.plain(ids), allowed)
+    problem.sample.prefetch(union(*(own.chosen for own in found)))

@@ -19,7 +19,6 @@ from hdmpy.effects.partially_linear import (
     lasso_problem,
     lassos_for,
     partially_linear,
-    with_all_candidates,
 )
 from hdmpy.effects.safeguards.check import Basis, Check, Replacement
 from hdmpy.inference.covariance import Covariance
@@ -56,9 +55,8 @@ def one_at_a_time(design: Design, options: LinearOptions) -> LinearEffects:
     if not options.safeguard:
         return fit
     # With all candidates, one regression serves every target.
-    candidates = problem.live(len(design.controls))
-    check = check_floor(fit, candidates, with_all_candidates(fit, candidates))
-    return replace(fit, check=check or _each_ladder(fit, parts))
+    check = check_floor(fit, problem.live(len(design.controls))) or _each_ladder(fit, parts)
+    return replace(fit, check=check)
 
 
 def _estimate_each(

@@ -70,9 +70,8 @@ def partially_linear(design: Design, options: LinearOptions) -> LinearEffects:
 
     if not options.safeguard:
         return fit
-    candidates = problem.live(problem.size)
-    check = check_floor(fit, candidates, with_all_candidates(fit, candidates))
-    return replace(fit, check=check or check_ladder(fit, problem, learner))
+    check = check_floor(fit, problem.live(problem.size)) or check_ladder(fit, problem, learner)
+    return replace(fit, check=check)
 
 
 def lasso_problem(design: Design, count: int, options: LinearOptions) -> LassoProblem:
@@ -152,13 +151,11 @@ def least_squares(
     return Estimate.of(regression)
 
 
-def with_all_candidates(fit: LinearEffects, candidates: Index) -> Projection | None:
-    return all_controls(fit.design.sample, candidates, fit.targets, spare=len(fit.targets) - 1)
+def with_all_candidates(design: Design, candidates: Index, targets: Index) -> Projection | None:
+    return all_controls(design.sample, candidates, targets, spare=len(targets) - 1)
 
 
-def check_floor(
-    fit: LinearEffects, candidates: Index, everything: Projection | None
-) -> Check | None:
+def check_floor(fit: LinearEffects, candidates: Index) -> Check | None:
     """Compare with least squares on all the candidates, if they fit."""
     design, targets = fit.design, fit.targets
 
@@ -166,6 +163,7 @@ def check_floor(
         covariance = fit.covariance.for_many_controls(controls)
         return least_squares(design, targets, covariance, controls, whole)
 
+    everything = with_all_candidates(design, candidates, targets)
     return floor(fit.published, everything, candidates, refit)
 
 

@@ -59,10 +59,14 @@ class LassoOptions:
         return isinstance(self.penalty, str)
 
     @property
+    def is_simulated(self) -> bool:
+        penalties = self.penalty.values() if isinstance(self.penalty, Mapping) else [self.penalty]
+        return any(isinstance(own, Penalty) and own.quantile == "simulated" for own in penalties)
+
+    @property
     def needs_memory(self) -> str | None:
         """As in `Model`."""
-        penalties = self.penalty.values() if isinstance(self.penalty, Mapping) else [self.penalty]
-        if any(isinstance(own, Penalty) and own.quantile == "simulated" for own in penalties):
+        if self.is_simulated:
             return (
                 "A simulated quantile draws a multiplier for each row, from a sort of all of them"
             )

@@ -59,11 +59,15 @@ class LassoProblem:
         A GLM's Lasso needs none of it, since it reweights the rows.
         """
         whole_gram = count <= sample.nobs and (whole_gram or (count <= NARROW and not is_for_glm))
-        candidates = sample.candidates(count, whole_gram)
-        gram = gram_of(candidates)
-        if whole_gram and not sample.source.is_sparse[:count].any():
-            gram.fetch(np.arange(count))
-        return cls(sample, candidates, gram, is_for_glm)
+
+        def measured() -> tuple[Candidates, Gram]:
+            candidates = sample.candidates(count, whole_gram)
+            gram = gram_of(candidates)
+            if whole_gram and not sample.source.is_sparse[:count].any():
+                gram.fetch(np.arange(count))
+            return candidates, gram
+
+        return cls(sample, *sample.once(("candidates", count, whole_gram), measured), is_for_glm)
 
     @property
     def size(self) -> int:

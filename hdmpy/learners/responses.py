@@ -32,5 +32,10 @@ class Responses:
     def __getitem__(self, chosen: slice | Index) -> "Responses":
         return Responses(self.ids, self.mix[:, chosen])
 
+    def key(self, k: int) -> bytes:
+        """What tells one response from any other."""
+        used = self.mix[:, k].nonzero()
+        return self.ids[used].tobytes() + self.mix[:, k][used].tobytes()
+
     def on(self, sample: Sample) -> Variables:
         return sample.blends(self.ids, self.mix)

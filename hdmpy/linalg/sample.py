@@ -1,8 +1,9 @@
 """The estimation sample: numbered columns on some rows, with weights and fixed effects."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -24,6 +25,8 @@ from hdmpy.rows.column import ONES, Column, derive
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import RESIDUE_OF_SPREAD
+
+Made = TypeVar("Made")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +56,7 @@ class Sample:
     indicators: Mapping[int, Index] = field(default_factory=dict)
     slack: float = 1.0
     folds: Groups | None = None
+    _shared: dict[Hashable, Any] | None = field(default=None, init=False)
 
     @property
     def nobs(self) -> int:
@@ -92,15 +96,41 @@ class Sample:
 
     # Other samples.
 
+    def part(self, key: Hashable, make: Callable[[], "Sample"]) -> "Sample":
+        """Another sample that is made from this one, and is shared if this one is."""
+        return self.once(key, lambda: make().shared() if self.is_shared else make())
+
     def keeping(self, ids: Index) -> "Sample":
         """The sample with these columns in every regression too."""
-        return replace(self, kept=np.concatenate([self.kept, ids])) if len(ids) else self
+        if not len(ids):
+            return self
+        kept = np.concatenate([self.kept, ids])
+        return self.part(("keeping", ids.tobytes()), lambda: replace(self, kept=kept))
 
     def ordered_by(self, outcome: int) -> "Sample":
-        """The sample for another of its outcomes. Both share all cross-products."""
+        """The sample for another of its outcomes. They share all cross-products, and `once`."""
         other = replace(self, order=replace(self.order, outcome=outcome))
         vars(other).update(_slots=self._slots, unpenalised=self.unpenalised)
+        vars(other)["_shared"] = self.shared()._shared
         return other
+
+    def shared(self) -> "Sample":
+        """Itself, from now on serving several outcomes."""
+        if self._shared is None:
+            vars(self)["_shared"] = {}
+        return self
+
+    @property
+    def is_shared(self) -> bool:
+        return self._shared is not None
+
+    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What does not depend on the outcome is made once, if the sample serves several."""
+        if self._shared is None:
+            return make()
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
 
     def without(self, ids: Index) -> "Sample":
         """The sample in whose regressions and Lassos these columns take no part."""

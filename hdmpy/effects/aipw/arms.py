@@ -130,7 +130,10 @@ class Arms:
     @cached_property
     def samples(self) -> list[Sample]:
         """Each arm's rows."""
-        return [self.sample.where(self.assigned.equals(arm)) for arm in range(self.count)]
+        return [self.within(self.sample, arm) for arm in range(self.count)]
+
+    def within(self, sample: Sample, arm: int) -> Sample:
+        return sample.part(("arm", arm), lambda: sample.where(self.assigned.equals(arm)))
 
     def clipped(self, propensities: Column) -> Column:
         """Rows × arms, within their bounds. The first arm's mirror those of the others."""

@@ -117,7 +117,7 @@ class ArmLearner:
                 least, most = extremes(problem.sample.rows, arms.treated())
                 take_ups.append(ONES * least)
                 if least < most:
-                    found = self._probability(problem, arms.treated(), "treatment")
+                    found = self._probability(problem, arm, "treatment")
                     lassos[f"{arms.treatment_name} {within}"] = found.selection
                     take_ups[arm] = found.values
 
@@ -138,9 +138,9 @@ class ArmLearner:
         )
 
     def _within(self, training: LassoProblem, arm: int) -> LassoProblem:
-        rows = training.sample.rows.where(self.arms.assigned.equals(arm))
-        self.arms.check_training(arm, rows.count)
-        return LassoProblem.of(training.sample.on(rows), training.size)
+        sample = self.arms.within(training.sample, arm)
+        self.arms.check_training(arm, sample.nobs)
+        return LassoProblem.of(sample, training.size)
 
     def _outcome(self, problem: LassoProblem) -> tuple[Selection, Array]:
         design, options = self.arms.design, self.arms.options.lassos
@@ -152,7 +152,7 @@ class ArmLearner:
     def _propensity(
         self, training: LassoProblem, arm: int, of_whole: Column | None
     ) -> tuple[Selection, Column]:
-        found = self._probability(training, self.arms.inside(arm), "propensity")
+        found = self._probability(training, arm, "propensity")
         propensity = found.values
         for separated in found.separations:
             if of_whole is None:
@@ -161,7 +161,13 @@ class ArmLearner:
                 propensity = choose(abs(side) > UNSEPARATED, of_whole, propensity)
         return found.selection, propensity
 
-    def _probability(self, problem: LassoProblem, outcome: Column, step: str) -> _Probability:
+    def _probability(self, problem: LassoProblem, arm: int, step: str) -> _Probability:
+        """That of being in an arm, or of take-up."""
+        outcome = self.arms.inside(arm) if step == "propensity" else self.arms.treated()
+        key = step, arm, self.included.tobytes()
+        return problem.sample.once(key, lambda: self._logistic_lasso(problem, outcome, step))
+
+    def _logistic_lasso(self, problem: LassoProblem, outcome: Column, step: str) -> _Probability:
         """The kept terms' separation comes first, and the selected ones' is of the rows left."""
         design, options = self.arms.design, self.arms.options.lassos
         model, separations = GLM(LOGIT, problem.sample, outcome), []

@@ -102,10 +102,12 @@ def on_common_controls(arms: Arms, selected: Models, controls: Index) -> Models:
         if arms.is_local and np.ptp(extremes(sample.rows, treated)):
             linear = np.zeros(sample.width)
             linear[regressors.ids] = regressors.slopes(sample.sqrt_weights * treated)
-            take_up[arm] = _plain_logit(sample, treated, used[arm]) or read.combine(linear)
+            take_up[arm] = _plain_logit(sample, "take-up", treated, used[arm]) or read.combine(
+                linear
+            )
 
     propensities = [
-        _plain_logit(arms.sample, arms.inside(arm), controls) or own
+        _plain_logit(arms.sample, arms.name(arm), arms.inside(arm), controls) or own
         for arm, own in zip(modelled_arms(arms), selected.predicted.modelled, strict=True)
     ]
     predicted = Predictions(list(map(read.combine, coefficients)), take_up, propensities)
@@ -117,10 +119,14 @@ def on_common_controls(arms: Arms, selected: Models, controls: Index) -> Models:
     )
 
 
-def _plain_logit(sample: Sample, outcome: Column, controls: Index) -> Column | None:
+def _plain_logit(sample: Sample, name: str, outcome: Column, controls: Index) -> Column | None:
     """Its probabilities, unless the controls are too many or separate some rows."""
-    model = GLM(LOGIT, sample, outcome)
-    if STEADY * len(controls) > model.informative_rows:
-        return None
-    log_odds, separated = model.fit(controls)
-    return None if separated else probabilities(sample, controls, log_odds)
+
+    def fitted() -> Column | None:
+        model = GLM(LOGIT, sample, outcome)
+        if STEADY * len(controls) > model.informative_rows:
+            return None
+        log_odds, separated = model.fit(controls)
+        return None if separated else probabilities(sample, controls, log_odds)
+
+    return sample.once((name, controls.tobytes()), fitted)

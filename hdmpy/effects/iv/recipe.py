@@ -60,7 +60,7 @@ class IVEffects(EffectFit):
 
 def instrumental_variables(design: Design, options: IVOptions) -> IVEffects:
     sample, covariance = design.sample, Covariance.for_design(design, is_ols=False)
-    problem = _lasso_problem(design, options)
+    problem = iv_problem(design, options)
 
     # 1. Lassos of the outcome and of each target on the controls, and
     # 2. a Lasso of each endogenous variable on the controls and the instruments.
@@ -99,7 +99,7 @@ def instrumental_variables(design: Design, options: IVOptions) -> IVEffects:
     return _safeguarded(fit, problem) if options.safeguard else fit
 
 
-def _lasso_problem(design: Design, options: IVOptions) -> LassoProblem:
+def iv_problem(design: Design, options: IVOptions) -> LassoProblem:
     controls, sample = len(design.controls), design.sample
     count = controls + len(design.instruments)
     # The floor needs the controls' part of the Gram matrix, which is most of it if they are many.

@@ -33,6 +33,13 @@ def all_controls(
     candidates must fit in the clusters too. `rows` counts those of a binary variable's rarer value,
     where that matters. `spare` counts further columns that need room, such as instruments.
     """
+    key = "all controls", candidates.tobytes(), focus.tobytes(), rows, spare
+    return sample.once(key, lambda: _all_controls(sample, candidates, focus, rows, spare))
+
+
+def _all_controls(
+    sample: Sample, candidates: Index, focus: Index, rows: int | None, spare: int
+) -> Projection | None:
     unpenalised = sample.unpenalised
     df_resid = (sample.nobs if rows is None else rows) - unpenalised.rank
     if not may_fit(len(candidates), df_resid):
