@@ -4,7 +4,7 @@ Each variable is predicted from the controls, out of fold. The estimators then r
 without controls, on a design that holds the residuals.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,14 +25,15 @@ from hdmpy.learners.options import LassoOptions
 from hdmpy.learners.outside import Features, Learners, Step, shuffled
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.learners.responses import Responses
+from hdmpy.linalg import projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.linalg.source import Held
 from hdmpy.progress import progress
-from hdmpy.rows.column import Column, stack
+from hdmpy.rows.column import ONES, Column, stack
 
 SMALL_LEVELS = 50  # Rows in a level, below which its other rows tell a learner a row's own error.
-ROUNDS = 2  # With fixed effects. What the first leaves of a nonlinear fit shrinks as levels grow.
+ROUNDS = 2  # Of backfitting, with fixed effects. In simulations a third gained nothing.
 
 
 def learned_linear(design: Design, options: LinearOptions) -> LinearEffects:
@@ -87,14 +88,15 @@ def control_ids(design: Design) -> Index:
     return np.concatenate([without(design.controls, design.sample.omitted), design.sample.kept])
 
 
-def check_not_copied(design: Design, targets: Index) -> None:
-    """Refuse a target that a few controls make up, as the Lasso estimators do."""
+def selected_by_lasso(design: Design, columns: Index, targets: Index) -> Index:
+    """The controls of some columns' Lassos. As in their estimators, no target may be a copy."""
     sample, count = design.sample, len(design.controls)
-    allowed = np.ones((count, len(targets)), dtype=bool)
+    allowed = np.ones((count, len(columns)), dtype=bool)
     rule = LassoOptions().plug_in(design)
-    found = rule.select(LassoProblem.of(sample, count), Responses.plain(targets), allowed)
-    controls = sample.controlling(union(*(own.chosen for own in found)))
-    with_targets(controls, sample.variables(targets), targets)
+    found = rule.select(LassoProblem.of(sample, count), Responses.plain(columns), allowed)
+    selected = union(*(own.chosen for own in found))
+    with_targets(sample.controlling(selected), sample.variables(targets), targets)
+    return selected
 
 
 class Report:
@@ -131,7 +133,8 @@ class Learning:
     def __init__(
         self, design: Design, learners: Learners, cross_fitting: CrossFitting, targets: Index
     ) -> None:
-        check_not_copied(design, targets)
+        columns = np.concatenate([design.outcome, targets, design.kept_instruments])
+        self._linear = np.append(selected_by_lasso(design, columns, targets), design.sample.kept)
         self._design, self._learners, self._cross_fitting = design, learners, cross_fitting
         self._whole = _keeping_levels_whole(design, cross_fitting)
         order, ids = shuffled(self._whole, learners.seed), control_ids(design)
@@ -183,25 +186,41 @@ class Learning:
     def _residual(
         self, name: str, step: str, features: Features, column: int, folds: Folds
     ) -> Column:
-        """A column less its fit. The fixed effects are still in it.
-
-        Those would drown what a learner looks for. So it is given the column less the effects of
-        what the last round's fit left.
-        """
+        """A column less its fit. Any fixed effects are still in it."""
         sample = self._design.sample
         values = sample.unweighted.dense(np.array([column]))[:, 0]
-        fitted = 0 * values
-        for _ in range(ROUNDS if sample.effects else 1):
-            target = fitted + _within(sample, values - fitted) if sample.effects else values
-            learner = Step(self._learners, step, target)
-            fitted = held_out(learner, features, folds).predictions[:, 0]
+
+        def learned(target: Column) -> Column:
+            return held_out(Step(self._learners, step, target), features, folds).predictions[:, 0]
+
+        fitted = (
+            _backfitted(sample, values, self._linear, learned)
+            if sample.effects
+            else learned(values)
+        )
         self._report.add(name, step, sample, values, fitted)
         return values - fitted
 
 
-def _within(sample: Sample, values: Column) -> Column:
-    weighted = (sample.sqrt_weights * values)[:, None]
-    return sample.absorbed.purge(weighted, 1).values[:, 0] / sample.sqrt_weights
+def _backfitted(
+    sample: Sample, values: Column, linear: Index, learned: Callable[[Column], Column]
+) -> Column:
+    """The g(x) in values = g(x) + fixed effects + noise.
+
+    The effects would drown what a learner looks for, and demeaning x would distort g. So it is
+    given the values less the effects that the fit so far leaves. That fit is the within regression
+    on a few linear controls and on the learner's earlier predictions.
+    """
+    sqrt_weights, absorbed = sample.sqrt_weights[:, None], sample.absorbed
+    within = absorbed.left_of(sqrt_weights * values[:, None], 1)
+    fits, count = stack(ONES, sample.unweighted.dense(linear)), 1 + len(linear)
+    for number in range(ROUNDS + 1):
+        regressors = absorbed.left_of(sqrt_weights * fits, count + number)
+        slopes = projection.least_squares(regressors, within)[:, 0]
+        if number < ROUNDS:
+            left = (within - regressors @ slopes).vector / sample.sqrt_weights
+            fits = stack(fits, learned(fits @ slopes + left))
+    return fits @ slopes
 
 
 def _keeping_levels_whole(design: Design, cross_fitting: CrossFitting) -> Sample:

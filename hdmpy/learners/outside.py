@@ -38,15 +38,10 @@ class Features:
 
     @classmethod
     def of(cls, sample: Sample, ids: Index, order: Index) -> "Features":
-        """With fixed effects, each column's fit on those is a feature too (Mundlak, 1978)."""
         if not len(ids):
             raise ValueError("learner= needs at least one control.")
-        check_memory(len(ids) * (2 if sample.effects else 1), sample.nobs)
+        check_memory(len(ids), sample.nobs)
         matrix = sample.rows.collect(sample.unweighted.dense(ids))
-        if sample.effects:
-            within = sample.absorbed.purge(sample.weighted.dense(ids), len(ids)).values
-            between = matrix - sample.rows.collect(within / sample.sqrt_weights[:, None])
-            matrix = np.hstack([matrix, between])
         everyone = np.ones(sample.nobs, dtype=bool)
         return cls(sample, order, ids, matrix[order], everyone, everyone)
 

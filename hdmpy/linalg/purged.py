@@ -180,7 +180,7 @@ class Purged:
         summers = [
             derive(by_level, groups.codes, groups.count, weights[:, [k]]) for k in range(count)
         ]
-        if self.rows.keeps_columns:
+        if self.rows.keeps_columns or count > FEW_VECTORS:  # Then the rows' fit is the less work.
             return list(rows.sum(_level_sums, self.tiles, self._all[some], *summers))
         sums = [derive(_level_sums, self._rough, self._all[some], *summers)]
         for summer in summers:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LABELS = 12
-BINS = 70
+BINS, MARGIN = 70, 6  # Of a histogram, and the empty ones that are shown beside it.
 TICKS = [0.001, 0.01, 0.03, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99, 0.999]
 BALANCED = 0.1  # A standardised difference below this is commonly called small.
 
@@ -109,11 +109,11 @@ def plot_sensitivity(table: pd.DataFrame, reported: pd.DataFrame, ax: "Axes | No
 
 
 def plot_overlap(
-    by_arm: Mapping[str, pd.Series], name: str, trim: float, ax: "Axes | None"
+    by_arm: Mapping[str, pd.Series], name: str, bounds: tuple[float, float], ax: "Axes | None"
 ) -> "Axes":
     """Two arms are mirrored. Bins are even in the log odds, where small propensities spread out."""
     ax, is_mirrored = axes(ax), len(by_arm) == 2
-    reach = scipy.special.logit(1 - trim / 10)
+    reach = scipy.special.logit(1 - (1 - bounds[1]) / 10)
     edges = scipy.special.expit(np.linspace(-reach, reach, BINS + 1))
     is_used = np.zeros(BINS, dtype=bool)
     for k, (label, propensity) in enumerate(by_arm.items()):
@@ -123,15 +123,15 @@ def plot_overlap(
         shares = counts / counts.sum() * (-1 if is_mirrored and not k else 1)
         text = f"{plain(name)} = {plain(label)}"
         text += f" ({counts.sum():,} rows)" if is_mirrored else ""
-        ax.stairs(shares, edges, fill=True, alpha=0.7 if is_mirrored else 0.4, label=text)
-    for edge in (trim, 1 - trim):
+        ax.stairs(shares, edges, fill=is_mirrored, alpha=0.7, label=text)
+    for edge in filter(None, bounds):
         ax.axvline(edge, color="black", linestyle=":", linewidth=1)
     ax.axhline(0, color="black", linewidth=0.8)
     first, last = np.flatnonzero(is_used)[[0, -1]]
     ax.set(xscale="logit", xlabel="Estimated propensity")
     ax.set_xticks(TICKS, [f"{tick:g}" for tick in TICKS])
     ax.minorticks_off()
-    ax.set_xlim(edges[max(first - 2, 0)], edges[min(last + 3, BINS)])
+    ax.set_xlim(edges[max(first - MARGIN, 0)], edges[min(last + 1 + MARGIN, BINS)])
     ax.set_ylabel("Share of the arm's rows" if is_mirrored else "Share of all rows")
     ax.yaxis.set_major_formatter(lambda share, _: f"{abs(share):.0%}")
     ax.legend(frameon=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hdmpy.messages import check_choice, check_count
@@ -172,7 +173,8 @@ def _statistics(
     for name in [stats] if isinstance(stats, str) else stats:
         check_choice("stats", name, STATISTICS)
         decimals = min(digits, 1) if name == "first_stage_F" else digits
-        rows[STATISTICS[name]] = [_text(own.statistics.get(name), decimals) for own in readings]
+        values = [own.statistics.get(name, np.nan) for own in readings]
+        rows[STATISTICS[name]] = ["" if pd.isna(v) else markup.number(v, decimals) for v in values]
     return rows
 
 
@@ -202,4 +204,4 @@ def _text(value: Any, digits: int) -> str:
         return "Yes" if value else "No"
     if isinstance(value, Integral):
         return str(value)
-    return markup.number(float(value), digits) if isinstance(value, Real) else str(value)
+    return f"{float(value):.{digits}f}" if isinstance(value, Real) else str(value)

@@ -58,6 +58,7 @@ def average_effect_result(fit: AverageEffect) -> AverageEffectResult:
             _rows=design.per_row(
                 stack(arms.assigned, concentrated.shares, fit.reported.propensities)
             ),
+            _bounds=options.propensity_bounds,
             _name=arms.assignment_name,
             _labels=arms.labels,
             _refitter=refitter,

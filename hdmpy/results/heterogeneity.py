@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 OwnResult = TypeVar("OwnResult", bound=Result)
 POINTS = 100  # On a plotted curve.
+TAIL = 0.01  # It leaves out this share of the rows at each end, where bands dwarf the rest.
+BINS = 2**14  # Those ends are found from a histogram, which needs no sort.
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -87,8 +89,8 @@ class ConditionalEffect(Result):
     ) -> "Axes":
         """Plot the effect against a moderator, with its intervals and its uniform band.
 
-        With several moderators, pass `new`, in which one of them varies. Without it, their
-        coefficients are plotted.
+        The curve runs from its 1st to its 99th percentile, or over `new`. With several moderators,
+        pass `new`, in which one of them varies. Without it, their coefficients are plotted.
         """
         if new is None and self._range is None:
             return self.coefplot(alpha, ax, terms=self._names, joint=True)
@@ -142,7 +144,7 @@ def conditional_effect(recipe: Recipe, options: Any, design: Design) -> Conditio
 
 
 def _range(design: Design, variables: list[str]) -> tuple[str, float, float] | None:
-    """That of the moderator, if there is only one and it is a number."""
+    """That of the moderator without its tails, if there is only one and it is a number."""
     factors = design.dataset.factors
     is_categorical = any(
         factors.is_categorical(f) for term in design.roles.moderators for f in term
@@ -150,7 +152,15 @@ def _range(design: Design, variables: list[str]) -> tuple[str, float, float] | N
     if len(variables) != 1 or is_categorical or variables[0] not in factors.table.plain:
         return None
     column = design.dataset.column(Factors.vector, variables[0], "moderator")
-    return variables[0], *extremes(design.sample.rows, column)
+    least, greatest = extremes(design.sample.rows, column)
+    edges = np.linspace(least, greatest, BINS + 1)
+    shares = design.sample.rows.sum(_counts, column, edges).cumsum() / design.sample.nobs
+    first, last = shares.searchsorted([TAIL, 1 - TAIL])
+    return variables[0], edges[first], edges[last + 1]
+
+
+def _counts(values: Array, edges: Array) -> Array:
+    return np.histogram(values, edges)[0]
 
 
 def _fields(fit: EffectFit, basis: Moderators, title: str) -> dict[str, Any]:

@@ -38,6 +38,7 @@ class Overlap:
     trim: float
     clipped: int
     _rows: PerRow  # Each row's arm, its share of the variance, and then its propensities.
+    _bounds: tuple[float, float]
     _name: str
     _labels: list[str]
     _refitter: Refitter
@@ -79,7 +80,7 @@ class Overlap:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Plot those distributions, each as shares of its own rows, so that a small arm shows."""
-        return plot_overlap(self._by_arm(), self._name, self.trim, ax)
+        return plot_overlap(self._by_arm(), self._name, self._bounds, ax)
 
     def balance(self, data: Any = None) -> pd.DataFrame:
         """Each control's means by arm, and their difference `before` and `after` weighting.

@@ -206,7 +206,7 @@ def test_the_curve_and_the_contours():
     fit = CALLS["pdslasso"](data)
     curve = fit.conditional_effect("x1 + I(x1**2)")
     x, y = curve.plot(ax=new_axes()).lines[0].get_data()
-    assert (x[0], x[-1]) == (data.x1.min(), data.x1.max())
+    assert_allclose(x[[0, -1]], np.sort(data.x1)[[2, -4]], atol=1e-3)
     assert_allclose(y, curve.predict({"x1": x}))
     bounds = fit.omitted_variable_bounds("x1")
     critical = bounds.plot(ax=new_axes()).collections[1].get_paths()[0].vertices

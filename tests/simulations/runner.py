@@ -6,7 +6,7 @@ import zlib
 from dataclasses import dataclass
 from functools import partial
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 

@@ -7,14 +7,14 @@ from hdmpy.effects.aipw.arms import AIPWOptions, Arms
 from hdmpy.effects.aipw.models import Models, Predictions, modelled_arms
 from hdmpy.effects.aipw.recipe import AverageEffect
 from hdmpy.effects.aipw.scores import AIPWEstimate, Scores
-from hdmpy.effects.learned import Report, check_not_copied, control_ids
+from hdmpy.effects.learned import Report, control_ids, selected_by_lasso
 from hdmpy.learners.outside import Features, Learners, Predicted, shuffled
 
 
 def learned_average_effect(design: Design, options: AIPWOptions) -> AverageEffect:
     assert options.learners
     arms, sample = Arms(design, options), design.sample
-    check_not_copied(design, arms.assignment)
+    selected_by_lasso(design, arms.assignment, arms.assignment)  # Refuses a copy of it.
     features = Features.of(sample, control_ids(design), shuffled(sample, options.learners.seed))
     learner, report, scores = _ArmLearner(arms, options.learners), Report(options.learners), []
     for split in options.cross_fitting.run(learner, features, strata=arms.assigned):
