@@ -21,6 +21,9 @@ nav:
   - choosing.md
   - formulas.md
   - results.md
+  - heterogeneity.md
+  - omitted_variables.md
+  - learners.md
   - methods.md
   - toolbox.md
   - safeguards.md

@@ -56,8 +56,7 @@ def _of_regression(fit: EffectFit, basis: Moderators, estimate: Estimate) -> Est
     assert regression.controls
     targets, controls = regression.ids[regression.tested], regression.controls
     ids = _numbers(fit, basis, targets)
-    if sample.has_constant:
-        controls = _with_main_effects(controls, basis)
+    controls = _with_main_effects(sample, controls, basis)
 
     d, z = sample.weighted.dense(targets), regression.regressors.weight_values(targets)
     outcome = controls.left_of((regression.residual + d @ estimate.coef)[:, None], 1)
@@ -95,7 +94,7 @@ def _of_glm(fit: GLMEffects, basis: Moderators) -> Estimate:
     design, ids = estimate.design or fit.design, _numbers(fit, basis, fit.targets)
 
     def regressors(sample: Sample) -> Projection:
-        controls = _with_main_effects(sample.controlling(fit.controls), basis)
+        controls = _with_main_effects(sample, sample.controlling(fit.controls), basis)
         products = interacted(sample.weighted.dense(fit.targets), basis.values, len(ids))
         return with_targets(controls, controls.left_of(products, len(ids)), ids)
 
@@ -121,7 +120,10 @@ def _first_number(design: Design) -> int:
     return 2 * design.sample.width
 
 
-def _with_main_effects(controls: Projection, basis: Moderators) -> Projection:
+def _with_main_effects(sample: Sample, controls: Projection, basis: Moderators) -> Projection:
+    """A model without a constant, such as one of learners' residuals, gets none for the groups."""
+    if not sample.has_constant:
+        return controls
     count = len(basis.names)
     values = controls.sqrt_weights[:, None] * (basis.values @ basis.whitener)
     return controls.extended(controls.left_of(values, count), np.full(count, -1))

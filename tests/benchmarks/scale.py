@@ -40,6 +40,25 @@ def scale():
             job = f"Fifty treatments, {selection}, `safeguard={safeguard}`"
             against(job, fifty, partial(fit, treatment="d0"), "one treatment")
 
+    for n, p, errors in (
+        (1000, 50, ""),
+        (5000, 500, ""),
+        (50_000, 200, ""),
+        (200_000, 100, ""),
+        (100_000, 100, " | a"),
+    ):
+        x, d, _ = designs.confounded(n, p)
+        slopes = np.column_stack([np.roll(np.arange(1, p + 1) ** -1.5, k) for k in range(20)])
+        y = 0.5 * d[:, None] + x @ slopes + rng.standard_normal((n, 20))
+        data = designs.frame(y=y, d=d, x=x, a=rng.integers(0, n // 50, n))
+        options = {"data": data, "treatment": "d", "cluster": "a" if errors else None}
+        twenty, one = (
+            partial(hdmpy.pdslasso, f"{total('y', count)} ~ {total('x', p)}{errors}", **options)
+            for count in (20, 1)
+        )
+        job = f"Twenty outcomes, {n:,} × {p}{', an effect and clusters' * bool(errors)}"
+        against(job, twenty, one, "one outcome")
+
     data, cells = census_instruments.simulate(), "C(state):C(year)"
     fit = partial(hdmpy.ivlasso, f"wage ~ {cells} + [school ~ (q2 + q3 + q4):{cells}]", data)
     terms = f"0 + {cells} + (q2 + q3 + q4):{cells}"

@@ -194,6 +194,15 @@ def add_wide_designs():
     add(hdmpy.ridge, "very wide", f"y ~ {controls}", lam=50)
 
 
+def add_arms_and_outcomes():
+    for end, options in map(ERRORS.get, ("plain", "weights", "panel", "two-way")):
+        add(hdmpy.pdslasso, "dense", f"y + e + took ~ {X}{end}", treatment="d", **options)
+        add(hdmpy.ivlasso, "sparse", f"y + e ~ {X} + [d ~ {Z}]{end}", **options)
+    for method, estimand in product(({}, CROSS_FIT), ("ate", "atet")):
+        add(hdmpy.telasso, "dense", f"y ~ {X}", treatment="g", estimand=estimand, **method)
+    add(hdmpy.telasso, "dense", f"y + e ~ {X}", treatment="g", cluster="id")
+
+
 def add_dummies():
     """These designs are large enough to be stored sparsely."""
     cells, instruments = "x0 + x1 + C(judge):C(g)", "z0:C(judge) + z1:C(judge)"
@@ -258,3 +267,4 @@ add_wide_designs()
 add_dummies()
 add_average_effects()
 add_toolbox()
+add_arms_and_outcomes()

@@ -32,6 +32,8 @@ def numbers(call):
     found = [*digest(fit.params), *digest(fit.bse), *digest(fit.df_t), *digest(fit.rsquared)]
     if isinstance(fit, hdmpy.LassoResult):
         found += [fit.lambda_, *digest(fit.lasso_params), *digest(fit.loadings)]
+    if isinstance(fit, hdmpy.OutcomeResults):
+        found += digest(fit.cov_params())
     if isinstance(fit, hdmpy.CVResult):
         found += digest(fit.errors)
     if isinstance(fit, hdmpy.EffectResult):
