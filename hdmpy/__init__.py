@@ -9,7 +9,7 @@ from hdmpy.api.ivlasso import ivlasso
 from hdmpy.api.lasso import elastic_net, lasso, ridge
 from hdmpy.api.paths import lars, lasso_path
 from hdmpy.api.pdslasso import pdslasso
-from hdmpy.api.rlasso import rlasso, rlassologit
+from hdmpy.api.rlasso import rlasso, rlassologit, rlassopoisson
 from hdmpy.api.telasso import telasso
 from hdmpy.formula.polynomial import polynomial
 from hdmpy.learners.folds import Rolling
@@ -52,6 +52,7 @@ __all__ = [
     "ridge",
     "rlasso",
     "rlassologit",
+    "rlassopoisson",
     "table",
     "telasso",
 ]

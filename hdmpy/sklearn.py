@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hdmpy.api.rlasso import rlasso, rlassologit
+from hdmpy.api.rlasso import rlasso, rlassologit, rlassopoisson
 from hdmpy.arrays import Array
 from hdmpy.learners.penalty import Penalty
 from hdmpy.results.lasso import LassoResult
@@ -123,3 +123,43 @@ class RigorousLogit(ClassifierMixin, _Rigorous):
     def predict(self, X: Any) -> Array:
         likelier = (self._linear(X) > 0).astype(int)
         return self.classes_[likelier]
+
+
+class RigorousPoisson(RegressorMixin, _Rigorous):
+    """`hdmpy.rlassopoisson` as a regressor: minimises the Poisson deviance + λ Σ ψⱼ|bⱼ|.
+
+    Parameters
+    ----------
+    penalty : hdmpy.Penalty, optional
+    post : bool
+        Refit on the selected columns, unless they predict some zeros perfectly.
+
+    References
+    ----------
+    Breinlich and others (2021), World Bank Policy Research Working Paper 9629.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from hdmpy.sklearn import RigorousPoisson
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(500, 50))
+    >>> RigorousPoisson().fit(X, rng.poisson(np.exp(X[:, 3] / 2))).coef_.nonzero()[0].tolist()
+    [3]
+    """
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse="csc", y_numeric=True, ensure_min_samples=2)
+        if y.min() == y.max() > 0:
+            self.coef_, self.intercept_ = np.zeros(X.shape[1]), np.log(y[0])
+        else:
+            self.coef_, self.intercept_ = self._fit(rlassopoisson, X, y)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        return np.exp(self._linear(X))

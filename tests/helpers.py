@@ -47,6 +47,10 @@ CALLS = {
     "logit": lambda data, x=X, end="", **k: hdmpy.pdslasso(
         f"b ~ {x}{end}", data, treatment="d", family="logit", **k
     ),
+    "rlassopoisson": lambda data, x=X, end="", **k: hdmpy.rlassopoisson(f"b ~ {x}{end}", data, **k),
+    "poisson": lambda data, x=X, end="", **k: hdmpy.pdslasso(
+        f"b ~ {x}{end}", data, treatment="d", family="poisson", **k
+    ),
 }
 CORE = ["rlasso", "pdslasso", "ivlasso"]
 

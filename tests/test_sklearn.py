@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 from sklearn.utils.estimator_checks import check_estimator
 
 import hdmpy
-from hdmpy.sklearn import RigorousLasso, RigorousLogit
+from hdmpy.sklearn import RigorousLasso, RigorousLogit, RigorousPoisson
 from tests.helpers import CALLS, X, simulate
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("estimator", [RigorousLasso(), RigorousLogit()])
+@pytest.mark.parametrize("estimator", [RigorousLasso(), RigorousLogit(), RigorousPoisson()])
 def test_scikit_learn_s_checks(estimator):
     outcomes = [check["status"] for check in check_estimator(estimator)]
     assert outcomes.count("passed") > 40 and "failed" not in outcomes
@@ -25,6 +25,8 @@ def test_they_equal_the_formula_functions(post):
     assert_allclose(RigorousLasso(post=post).fit(x, data.y).predict(x), expected)
     expected = CALLS["rlassologit"](data, post=post).fittedvalues
     assert_allclose(RigorousLogit(post=post).fit(x, data.b).predict_proba(x)[:, 1], expected)
+    expected = CALLS["rlassopoisson"](data, post=post).fittedvalues
+    assert_allclose(RigorousPoisson(post=post).fit(x, data.b).predict(x), expected)
 
 
 def test_as_doubleml_learners():

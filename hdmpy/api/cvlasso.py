@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from formulaic.utils.context import capture_context
 
+from hdmpy.api.keywords import family_named
 from hdmpy.data.build import build
 from hdmpy.data.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.learners.folds import Rolling
-from hdmpy.messages import check_count, check_flags
+from hdmpy.messages import check_count, check_flags, check_used
 from hdmpy.results.label_penalised import cv_result
 from hdmpy.results.lasso import CVResult
+from hdmpy.toolbox import generalised
 from hdmpy.toolbox.cross_validated import cross_validate, folds_for
 from hdmpy.toolbox.shape import ByTerm, Shape, levels_of
 
@@ -22,6 +24,8 @@ def cvlasso(
     formula: str,
     data: Any,
     *,
+    family: Literal["gaussian", "logit", "poisson"] = "gaussian",
+    exposure: str | None = None,
     folds: int | str | Rolling = 10,
     l1_ratio: float | Sequence[float] = 1.0,
     lam: Sequence[float] | None = None,
@@ -60,8 +64,8 @@ def cvlasso(
         For random folds.
     lam, n_lambdas, lambda_min_ratio
         As in `lasso_path`. For α < 1 the default grid goes on until the ridge term is negligible.
-    sqrt, adaptive, adaptive_power, penalty_weights
-        As in `lasso`.
+    family, exposure, sqrt, adaptive, adaptive_power, penalty_weights
+        As in `lasso`. A logit's or a Poisson model's error is its deviance.
     formula, data, post, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`.
 
@@ -83,6 +87,7 @@ def cvlasso(
     True
     """
     check_flags(ols=ols)
+    check_used(family == "gaussian", 'family="gaussian"', ols=(ols, False))
     check_count("seed", seed, 0)
     ratios = np.ravel(l1_ratio).tolist()
     if not ratios:
@@ -95,6 +100,7 @@ def cvlasso(
             adaptive_power=adaptive_power,
             penalty_weights=penalty_weights,
             post=post,
+            family=family_named(family, exposure),
         )
         for ratio in ratios
     ]
@@ -112,12 +118,16 @@ def cvlasso(
         time=time,
         panel=panel,
         missing=missing,
-        extra={"folds": fold_column},
+        extra={"folds": fold_column, "exposure": exposure},
         needs_memory='folds="loo" fits once for each row or cluster' if folds == "loo" else None,
     )
     with build(model, data, capture_context(1)) as design:
         levels = partial(
             levels_of, lam=lam, n_lambdas=n_lambdas, lambda_min_ratio=lambda_min_ratio, wide=True
         )
-        found = cross_validate(design, shapes, levels, folds_for(design, folds, seed), with_ols=ols)
+        folds_of = partial(folds_for, folds=folds, seed=seed)
+        if shapes[0].family:
+            found = generalised.cross_validate(design, shapes[0], levels, folds_of)
+        else:
+            found = cross_validate(design, shapes, levels, folds_of(design), with_ols=ols)
         return cv_result(found, folds)

@@ -7,6 +7,7 @@ from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions
 from hdmpy.learners.outside import Learners
 from hdmpy.messages import check_choice, check_used
+from hdmpy.solvers.families import FAMILIES, Family
 
 ESTIMATOR = ("fit", "get_params")  # A stack has no predict until it is fitted.
 
@@ -67,3 +68,10 @@ def method_with(learner: Any, method: Any, default: str) -> Any:
 def why_in_memory(lassos: LassoOptions, learners: Learners | None) -> str | None:
     """For `Model.needs_memory`."""
     return "An outside learner needs all rows as one matrix" if learners else lassos.needs_memory
+
+
+def family_named(family: str, exposure: str | None) -> Family | None:
+    """None stands for the linear model."""
+    check_choice("family", family, FAMILIES)
+    check_used(family == "poisson", 'family="poisson"', exposure=(exposure, None))
+    return FAMILIES[family]

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
+from hdmpy.api.keywords import family_named
 from hdmpy.data.build import build
 from hdmpy.data.model import Model
 from hdmpy.formula.roles import Fragment
@@ -17,6 +18,8 @@ def lasso(
     data: Any,
     *,
     lam: float,
+    family: Literal["gaussian", "logit", "poisson"] = "gaussian",
+    exposure: str | None = None,
     sqrt: bool = False,
     adaptive: bool | ByTerm = False,
     adaptive_power: float = 1.0,
@@ -37,6 +40,10 @@ def lasso(
     ----------
     lam : float
         λ, on Stata's scale: 2n times scikit-learn's alpha or glmnet's lambda.
+    family : {"gaussian", "logit", "poisson"}
+        The last two put their deviance in place of RSS. They take only the plain Lasso.
+    exposure : str, optional
+        For "poisson", the column of time or population at risk, in levels.
     sqrt : bool
         Minimise √(RSS/n) + (λ/n) Σ ψⱼ|bⱼ| instead.
     adaptive : bool, dict or Series
@@ -76,6 +83,7 @@ def lasso(
         penalty_weights=penalty_weights,
         algorithm=algorithm,
         post=post,
+        family=family_named(family, exposure),
     )
     model = Model(
         formula,
@@ -86,6 +94,7 @@ def lasso(
         time=time,
         panel=panel,
         missing=missing,
+        extra={"exposure": exposure},
     )
     model.check_errors_are_used(post, in_selection=False)
     with build(model, data, capture_context(1)) as design:

@@ -5,13 +5,15 @@ from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
+from hdmpy.api.keywords import family_named
 from hdmpy.data.build import build
 from hdmpy.data.model import Model
 from hdmpy.formula.roles import Fragment
 from hdmpy.messages import check_between, check_choice, check_count
 from hdmpy.report.penalised import PATH_TITLES, shape_name
-from hdmpy.results.label_penalised import path_result
+from hdmpy.results.label_penalised import glm_path_result, path_result
 from hdmpy.results.path import PathResult
+from hdmpy.toolbox import generalised
 from hdmpy.toolbox.paths import PathFit, knot_to_knot
 from hdmpy.toolbox.shape import ByTerm, Shape, levels_of
 
@@ -20,6 +22,8 @@ def lasso_path(
     formula: str,
     data: Any,
     *,
+    family: Literal["gaussian", "logit", "poisson"] = "gaussian",
+    exposure: str | None = None,
     lam: Sequence[float] | None = None,
     n_lambdas: int = 100,
     lambda_min_ratio: float | None = None,
@@ -53,7 +57,7 @@ def lasso_path(
         α: one is the Lasso and zero is ridge.
     ebic_xi : float, optional
         ξ in EBIC = BIC + 2ξ df ln p. By default 1 − ln n/(2 ln p), clipped to [0, 1].
-    sqrt, adaptive, adaptive_power, penalty_weights, algorithm
+    family, exposure, sqrt, adaptive, adaptive_power, penalty_weights, algorithm
         As in `lasso`.
     formula, data, keep, cluster, weights, cov_type, time, panel, missing
         As in `rlasso`.
@@ -83,6 +87,7 @@ def lasso_path(
         adaptive_power=adaptive_power,
         penalty_weights=penalty_weights,
         algorithm=algorithm,
+        family=family_named(family, exposure),
     )
     if ebic_xi is not None:
         check_between("ebic_xi", ebic_xi, 0, 1, closed=True)
@@ -95,8 +100,13 @@ def lasso_path(
         time=time,
         panel=panel,
         missing=missing,
+        extra={"exposure": exposure},
     )
     with build(model, data, capture_context(1)) as design:
+        if shape.family:
+            rest, of_glm = generalised.prepare(shape, design)
+            levels = levels_of(of_glm, lam, n_lambdas, lambda_min_ratio)
+            return glm_path_result(rest, shape, of_glm, levels, ebic_xi)
         _, penalised = shape.prepare(design, is_path=True)
         levels = levels_of(penalised, lam, n_lambdas, lambda_min_ratio)
         fit = PathFit(design, shape, penalised, levels, penalised.path(levels))

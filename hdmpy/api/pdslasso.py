@@ -6,7 +6,13 @@ from typing import Any, Literal
 
 from formulaic.utils.context import capture_context
 
-from hdmpy.api.keywords import check_method_uses, method_with, outside_learners, why_in_memory
+from hdmpy.api.keywords import (
+    check_method_uses,
+    family_named,
+    method_with,
+    outside_learners,
+    why_in_memory,
+)
 from hdmpy.api.outcomes import for_each_outcome
 from hdmpy.data.design import Design
 from hdmpy.data.model import Model
@@ -17,7 +23,6 @@ from hdmpy.effects.recipes import linear
 from hdmpy.formula.roles import Fragment
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions, PenaltyChoice
-from hdmpy.messages import check_choice
 from hdmpy.report.effects import of_glm, of_linear
 from hdmpy.results.effect import EffectResult
 from hdmpy.results.label_effects import effect_result
@@ -46,7 +51,8 @@ def pdslasso(
     sqrt: bool = False,
     method: Literal["double_selection", "partialling_out", "cross_fit"] = "double_selection",
     selection: Literal["joint", "separate"] = "joint",
-    family: Literal["gaussian", "logit"] = "gaussian",
+    family: Literal["gaussian", "logit", "poisson"] = "gaussian",
+    exposure: str | None = None,
     learner: Any = None,
     safeguard: bool = True,
     folds: int | str = 5,
@@ -66,7 +72,7 @@ def pdslasso(
     treatment : str or list of str
         The target terms. A product such as ``d:m`` brings its lower-order terms as kept controls.
     penalty : Penalty or {"cv", "aic", "aicc", "bic", "ebic", "gcv"}, optional
-        The plug-in rule's settings, or another way to choose λ as a robustness check. A logit
+        The plug-in rule's settings, or another way to choose λ as a robustness check. A GLM
         also takes a dict of penalties for its "outcome" and "treatment" steps.
     post : bool
         Whether partialling out subtracts the post-Lasso fits or the shrunk ones.
@@ -76,8 +82,11 @@ def pdslasso(
     selection : {"joint", "separate"}
         One control set for all targets, or each target in turn with the others among its
         candidates, which suits many targets.
-    family : {"gaussian", "logit"}
-        With "logit" the outcome is binary and the effects are on its log odds.
+    family : {"gaussian", "logit", "poisson"}
+        With "logit" the outcome is binary and the effects are on its log odds. With "poisson" it is
+        zero or more, and they are on the log of its mean. Its variance can be anything.
+    exposure : str, optional
+        For "poisson", the column of time or population at risk, in levels.
     learner : scikit-learn estimator or dict, optional
         Takes the Lassos' place, and is cross-fitted. A dict names one for each of the steps
         "outcome" and "treatment"; any other step gets the plug-in Lasso.
@@ -114,8 +123,8 @@ def pdslasso(
     >>> low < data.attrs["effects"]["prize"] < high
     True
     """
-    check_choice("family", family, ("gaussian", "logit"))
-    glm_steps = () if family == "gaussian" else ("outcome", "treatment")
+    glm_family = family_named(family, exposure)
+    glm_steps = ("outcome", "treatment") if glm_family else ()
     lassos = LassoOptions(penalty=penalty, post=post, sqrt=sqrt, seed=seed, glm_steps=glm_steps)
     cross_fitting = CrossFitting(folds=folds, repeats=repeats, seed=seed)
     learners = outside_learners(
@@ -136,8 +145,8 @@ def pdslasso(
         learners=learners,
     )
     check_method_uses(method, cross_fitting, post)
-    if glm_steps and (method, selection, post, sqrt) != ("double_selection", "joint", True, False):
-        raise ValueError('family="logit" takes the default method, selection, post and sqrt.')
+    if glm_family and (selection, post, sqrt) != ("joint", True, False):
+        raise ValueError(f"family={family!r} takes the default selection, post and sqrt.")
     model = Model(
         formula,
         treatment=treatment,
@@ -153,14 +162,20 @@ def pdslasso(
         time=time,
         panel=panel,
         missing=missing,
-        extra={"folds": cross_fitting.column},
+        extra={"folds": cross_fitting.column, "exposure": exposure},
         needs_memory=why_in_memory(lassos, learners),
     )
     caller = capture_context(1)
-    if family == "gaussian":
+    if glm_family is None:
         return for_each_outcome(model, data, caller, partial(_linear, options), _linear_result)
-    glm_options = GLMOptions(lassos=lassos, safeguard=safeguard)
-    return for_each_outcome(model, data, caller, partial(_logit, glm_options), _logit_result)
+    glm_options = GLMOptions(
+        family=glm_family,
+        lassos=lassos,
+        method=method,
+        cross_fitting=cross_fitting,
+        safeguard=safeguard,
+    )
+    return for_each_outcome(model, data, caller, partial(_glm, glm_options), _glm_result)
 
 
 def _check_targets(design: Design) -> None:
@@ -177,10 +192,10 @@ def _linear_result(fit: LinearEffects) -> EffectResult:
     return effect_result(fit, of_linear(fit), linear, fit.options)
 
 
-def _logit(options: GLMOptions, designs: Sequence[Design]) -> list[GLMEffects]:
+def _glm(options: GLMOptions, designs: Sequence[Design]) -> list[GLMEffects]:
     _check_targets(designs[0])
     return [generalised_linear(design, options) for design in designs]
 
 
-def _logit_result(fit: GLMEffects) -> EffectResult:
+def _glm_result(fit: GLMEffects) -> EffectResult:
     return effect_result(fit, of_glm(fit), generalised_linear, fit.options)

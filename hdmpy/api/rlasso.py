@@ -11,7 +11,8 @@ from hdmpy.learners.options import LassoOptions
 from hdmpy.learners.penalty import Penalty
 from hdmpy.results.label_penalised import plug_in_result
 from hdmpy.results.lasso import LassoResult
-from hdmpy.toolbox.rigorous import plug_in_lasso, plug_in_logit
+from hdmpy.solvers.families import LOGIT, POISSON
+from hdmpy.toolbox.rigorous import plug_in_glm, plug_in_lasso
 
 
 def rlasso(
@@ -153,7 +154,7 @@ def rlassologit(
     Parameters
     ----------
     formula : str
-        ``"y ~ candidates"``, with an outcome of zeros and ones.
+        ``"y ~ candidates | fixed effects"``, with an outcome of zeros and ones.
     data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, penalty, post, seed
         As in `rlasso`. The default covariance is HC1.
     bandwidth, kernel, time, panel
@@ -194,4 +195,81 @@ def rlassologit(
     )
     model.check_errors_are_used(post, in_selection=True)
     with build(model, data, capture_context(1)) as design:
-        return plug_in_result(plug_in_logit(design, options), options)
+        return plug_in_result(plug_in_glm(design, options, LOGIT), options)
+
+
+def rlassopoisson(
+    formula: str,
+    data: Any,
+    *,
+    exposure: str | None = None,
+    keep: Fragment = None,
+    cluster: Fragment = None,
+    weights: str | None = None,
+    weight_type: str = "analytic",
+    cov_type: str | None = None,
+    small_sample: bool = True,
+    bandwidth: int | None = None,
+    kernel: str = "bartlett",
+    time: str | None = None,
+    panel: str | None = None,
+    missing: str = "drop",
+    penalty: Penalty | None = None,
+    post: bool = True,
+    seed: int = 0,
+) -> LassoResult:
+    """The Poisson Lasso with a penalty set by theory, and a Poisson regression on what it selects.
+
+    Minimises the deviance + λ Σ ψⱼ|bⱼ| with λ = 2c√n Φ⁻¹(1 − γ/2p). Here nψⱼ² is the variance of
+    Σ x̃ⱼ(y − μ) at the last refit, with x̃ net of the fixed effects under the weights μ. So it allows
+    for overdispersion, and the selection does not depend on the outcome's units.
+
+    Parameters
+    ----------
+    formula : str
+        ``"y ~ candidates | fixed effects"``, with an outcome of zero or more.
+    exposure : str, optional
+        The column of time or population at risk, in levels.
+    data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, penalty, post, seed
+        As in `rlasso`. The default covariance is HC1.
+    bandwidth, kernel, time, panel
+        As in `rlasso`.
+
+    Returns
+    -------
+    LassoResult
+        Its fitted values and predictions are means.
+
+    References
+    ----------
+    Breinlich, Corradi, Rocha, Ruta, Santos Silva and Zylkin (2021), Machine learning in
+    international trade research: evaluating the impact of trade agreements, World Bank Policy
+    Research Working Paper 9629.
+
+    Examples
+    --------
+    >>> import hdmpy
+    >>> data = hdmpy.datasets.make_lottery(2000)
+    >>> hdmpy.rlassopoisson("prize ~ male + tickets + college + odds", data).selected
+    ['male', 'tickets']
+    """
+    options = LassoOptions(penalty=penalty, post=post, seed=seed, glm_steps=["outcome"])
+    model = Model(
+        formula,
+        keep=keep,
+        cluster=cluster,
+        weights=weights,
+        weight_type=weight_type,
+        cov_type=cov_type,
+        small_sample=small_sample,
+        bandwidth=bandwidth,
+        kernel=kernel,
+        time=time,
+        panel=panel,
+        missing=missing,
+        extra={"exposure": exposure},
+        needs_memory=options.needs_memory,
+    )
+    model.check_errors_are_used(post, in_selection=True)
+    with build(model, data, capture_context(1)) as design:
+        return plug_in_result(plug_in_glm(design, options, POISSON), options)

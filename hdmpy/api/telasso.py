@@ -14,13 +14,15 @@ from hdmpy.data.model import Model
 from hdmpy.effects import many_outcomes
 from hdmpy.effects.aipw.arms import MOST_ARMS, AIPWOptions, SeveralValues
 from hdmpy.effects.aipw.recipe import AverageEffect
-from hdmpy.effects.binary import check_no_effects
 from hdmpy.formula.roles import Fragment
 from hdmpy.formula.terms import label, written
 from hdmpy.learners.cross_fitting import CrossFitting
 from hdmpy.learners.options import LassoOptions, PenaltyChoice
 from hdmpy.results.average_effect import AverageEffectResult, average_effect_result
 from hdmpy.results.outcomes import OutcomeResults
+
+MOST_EFFECTS = 1000  # They are dummies in the logit, whose time grows with their square.
+ROWS_PER_EFFECT = 20
 
 
 def telasso(
@@ -59,7 +61,7 @@ def telasso(
     Parameters
     ----------
     formula : str
-        ``"y ~ candidates"``, or ``"y1 + y2 ~ candidates"`` for several outcomes.
+        ``"y ~ candidates | fixed effects"``. Write ``y1 + y2 ~`` for several outcomes.
     treatment : str
         A term with two values. The larger one, or the later label, is the treated one. With up
         to 20 values, each arm is compared with the first, or with the base that ``C()`` names.
@@ -137,6 +139,7 @@ def telasso(
         panel=panel,
         missing=missing,
         treatment=terms,
+        absorbs=False,
         extra={"folds": options.cross_fitting.column},
         needs_memory=why_in_memory(lassos, learners),
     )
@@ -153,8 +156,21 @@ def _each(options: AIPWOptions, terms: list[str], designs: Sequence[Design]) -> 
     return many_outcomes.average(designs, options)
 
 
+def _check_effects(design: Design) -> None:
+    """Each arm has its own fixed effects, and so does the propensity."""
+    if not design.roles.dummied:
+        return
+    count, nobs = len(design.sample.kept), design.sample.nobs
+    if count > MOST_EFFECTS or nobs < ROWS_PER_EFFECT * count:
+        raise ValueError(
+            f"telasso takes up to {MOST_EFFECTS:,} fixed effects, with {ROWS_PER_EFFECT} rows for "
+            f"each on average, and here are {count:,} for {nobs:,} rows. Absorb coarser ones, or "
+            "use pdslasso."
+        )
+
+
 def _check_design(design: Design, terms: list[str]) -> None:
-    check_no_effects(design)
+    _check_effects(design)
     if not len(design.sample.intercept):
         raise ValueError("telasso needs the intercept.")
     if products := [term for term in design.roles.treatments.values() if len(term) > 1]:

@@ -23,13 +23,13 @@ from hdmpy.data.overlaps import check_overlaps
 from hdmpy.data.products import code_terms, product_slack
 from hdmpy.data.text import holdings
 from hdmpy.formula.absorbed import Absorbed
-from hdmpy.formula.roles import Roles, assign
+from hdmpy.formula.roles import Roles, assign, with_dummies
 from hdmpy.formula.syntax import Parts, from_hdm, parse
 from hdmpy.formula.terms import Term, key, label
 from hdmpy.linalg.fixed_effects import FixedEffect
 from hdmpy.linalg.row_order import RowOrder
 from hdmpy.linalg.sample import Sample
-from hdmpy.rows.column import ONES
+from hdmpy.rows.column import ONES, Column, derive
 from hdmpy.rows.sums import extremes
 
 
@@ -84,6 +84,8 @@ def read_roles(model: Model, dataset: Dataset) -> Roles:
         outcomes = [roles.outcomes[k] for k in model.outcomes]
         roles = replace(roles, outcome=(outcomes or roles.outcomes)[0], outcomes=outcomes)
     is_grouped = bool(roles.effects or roles.clusters)
+    if roles.effects and not model.absorbs:
+        roles = with_dummies(roles)
     factors.memory.timing = Timing(
         roles.columns.get("time"), roles.columns.get("panel"), is_grouped
     )
@@ -162,10 +164,23 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
         groupings=[dataset.grouping(absorbed.term)[0] for absorbed in roles.effects],
         dependence=errors,
         fingerprint=dataset.fingerprint(columns, telling),
+        offset=_offset(dataset, roles.columns.get("exposure")),
         alone=mask.alone,
         lost=mask.lost,
         notes=notes + mask.notes,
     )
+
+
+def _offset(dataset: Dataset, exposure: str | None) -> Column | None:
+    if exposure is None:
+        return None
+    negative_least, _ = dataset.sum(moments.bounds, exposure, "exposure")
+    if negative_least >= 0:
+        raise ValueError(
+            f"The exposure {exposure!r} must be positive, but is as low as {0 - negative_least:g}. "
+            "Give it in levels, not in logs, and drop the rows that were never exposed."
+        )
+    return derive(np.log, dataset.column(Factors.vector, exposure, "exposure"))
 
 
 def _fixed_effect(parts: Parts, dataset: Dataset, absorbed: Absorbed) -> FixedEffect:

@@ -1,6 +1,6 @@
 """A model and its data as numbered columns, ready for any estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,10 +13,11 @@ from hdmpy.data.dependence import Dependence
 from hdmpy.data.fingerprint import Fingerprint
 from hdmpy.data.grouping import Grouping
 from hdmpy.data.model import Model
-from hdmpy.data.prediction import Predictor, Probability, remember
+from hdmpy.data.prediction import Mean, Predictor, remember
 from hdmpy.data.separated import Separated
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term, key, label
+from hdmpy.linalg.index import LinearIndex
 from hdmpy.linalg.sample import Sample
 from hdmpy.messages import listing, nearest
 from hdmpy.rows.column import Column
@@ -38,6 +39,7 @@ class Design:
     parents : for a column of a product target or instrument, those of its lower-order terms.
     alone : as in `Mask`.
     lost : the rows that each column's gaps cost.
+    offset : the log of the exposure, if there is one.
     certainties : the directions that separate the rows which were set aside.
     """
 
@@ -62,7 +64,8 @@ class Design:
     alone: Mapping[str, int]
     lost: dict[str, int]
     notes: list[str]
-    certainties: tuple[Array, ...] = ()
+    offset: Column | None = None
+    certainties: tuple[LinearIndex, ...] = ()
 
     def __enter__(self) -> "Design":
         return self
@@ -120,13 +123,16 @@ class Design:
         return replace(self, sample=self.sample.without(ids), included=without(self.included, ids))
 
     def set_aside(self, separated: Separated) -> "Design":
-        """The design without the rows that a logit predicts perfectly, which are counted."""
+        """The design without the rows that a GLM predicts perfectly, which are counted."""
         if not separated:
             return self
         sample = self.sample.where(~separated.is_separated).normalised()
         order = replace(sample.order, rows=sample.rows, sqrt_weights=sample.sqrt_weights)
-        terms = listing([label(term) for term in self._terms_of(np.array(separated.culprits))])
-        reason = f"set aside as perfectly predicted by {terms}"
+        terms = [
+            label(term) for term in self._terms_of(np.array(separated.culprits, dtype=np.intp))
+        ]
+        terms += self.effect_names(separated.guilty_effects)
+        reason = f"set aside as perfectly predicted by {listing(terms)}"
         return replace(
             self,
             sample=replace(sample, order=order),
@@ -135,13 +141,16 @@ class Design:
             certainties=(*self.certainties, *separated.directions),
         )
 
+    def effect_names(self, places: Iterable[int]) -> list[str]:
+        return [str(self.roles.effects[place]) for place in sorted(set(places))]
+
     def _terms_of(self, ids: Index) -> list[Term]:
         owners = self.columns.starts.searchsorted(ids, side="right") - 1
         return [self.columns.terms[k] for k in sorted(set(owners.tolist()))]
 
     def predictor(self, ids: Index, coef: Array, effects: Sequence[Array]) -> Predictor:
         terms = self._terms_of(ids)
-        absorbed = zip(self.roles.effects, self.groupings, effects, strict=True)
+        absorbed = zip(self.roles.effects, self.groupings, effects, strict=bool(effects))
         return Predictor(
             terms=terms,
             codings=self.columns.codings,
@@ -153,7 +162,14 @@ class Design:
             effects=list(absorbed),
         )
 
-    def probability(self, log_odds: Predictor) -> Probability:
-        """A logit's predictions, which are certain for rows like those that were set aside."""
-        certainties = [self.predictor(c.nonzero()[0], c[c != 0], []) for c in self.certainties]
-        return Probability(log_odds, certainties)
+    def mean(self, inverse_link: Callable[[Array], Array], linear: Predictor) -> Mean:
+        """A GLM's predictions, which are certain for rows like those that were set aside."""
+        certainties = [
+            self.predictor(own.coef.nonzero()[0], own.coef[own.coef != 0], own.effects)
+            for own in self.certainties
+        ]
+        exposure = None
+        if name := self.roles.columns.get("exposure"):
+            memory = remember(self.dataset.factors, [(name,)])
+            exposure = Predictor([(name,)], {}, memory, [name], np.ones(1), ())
+        return Mean(inverse_link, linear, certainties, exposure)

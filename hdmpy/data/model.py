@@ -18,6 +18,7 @@ class Model:
     Attributes
     ----------
     instrumented : whether the formula must have, or else must not have, the bracket.
+    absorbs : whether fixed effects are absorbed, or else kept as dummies.
     outcomes : the places of the formula's outcomes that are wanted, if not all.
     moderators, subgroups : a follow-up's formula, or its columns of groups.
     extra : further single columns that an estimator needs, by keyword.
@@ -40,6 +41,7 @@ class Model:
     panel: str | None = None
     missing: str = "drop"
     instrumented: bool = False
+    absorbs: bool = True
     outcomes: tuple[int, ...] | None = None
     moderators: str | None = None
     subgroups: Fragment = None

@@ -1,12 +1,11 @@
 """A fitted equation applied to new data."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from hdmpy.arrays import Array
 from hdmpy.data.columns import Columns
@@ -106,22 +105,32 @@ class Predictor:
 
 
 @dataclass(frozen=True, eq=False)
-class Probability:
-    """Predicted log odds as probabilities. The first certainty that is not zero overrides them."""
+class Mean:
+    """A GLM's mean, times any exposure. The first certainty that is not zero overrides it."""
 
-    log_odds: Predictor
+    inverse_link: Callable[[Array], Array]
+    linear: Predictor
     certainties: list[Predictor]
+    exposure: Predictor | None
 
     @property
     def predictors(self) -> list[Predictor]:
-        return [self.log_odds, *self.certainties]
+        return [self.linear, *self.certainties, *filter(None, [self.exposure])]
 
     def __call__(self, data: Any) -> pd.Series:
-        probability = scipy.special.expit(self.log_odds(data))
+        linear_predictor, index = self.linear.values(data)
+        mean = self.inverse_link(linear_predictor)
         for certainty in reversed(self.certainties):
-            side = certainty(data).to_numpy()
-            probability = probability.where(np.abs(side) < UNSEPARATED, np.heaviside(side, 0))
-        return probability
+            side, _ = certainty.values(data)
+            mean = np.where(np.abs(side) < UNSEPARATED, mean, np.heaviside(side, 0))
+        if self.exposure:
+            exposure, _ = self.exposure.values(data)
+            if (exposure < 0).any():
+                raise ValueError(
+                    f"The exposure {self.exposure.labels[0]!r} is negative in some rows."
+                )
+            mean = mean * exposure
+        return pd.Series(mean, index)
 
 
 class Unpredictable:

@@ -1,18 +1,19 @@
-"""Checks and messages for variables of zeros and ones."""
+"""Checks and messages for binary variables, and for the outcomes of GLMs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array
+from hdmpy.arrays import NOTHING, Array, Index
 from hdmpy.data.design import Design
 from hdmpy.inference.glm import GLM, Separation
+from hdmpy.inference.regression import Collinear, with_targets
 from hdmpy.messages import counted, listing
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.interface import Rows
-from hdmpy.rows.sums import extremes
-from hdmpy.solvers.families import LOGIT
+from hdmpy.rows.sums import extremes, total
+from hdmpy.solvers.families import LOGIT, Family
 
 EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
 
@@ -32,31 +33,40 @@ def _first_other(values: Array, low: float, high: float) -> list[float]:
     return values[(values != low) & (values != high)][:1].tolist()
 
 
-def check_no_effects(design: Design) -> None:
-    if design.sample.effects:
-        raise ValueError(
-            "A logit cannot absorb fixed effects: with few rows in each, it is inconsistent. "
-            'For a few large groups write keep="C(group)".'
-        )
+def for_glm(design: Design, family: Family, targets: Index = NOTHING) -> tuple[Design, GLM]:
+    """Check the outcome, and set aside the rows that the unpenalised terms predict perfectly."""
+    sample = design.sample
+    _check_outcome(design, family)
+    model = GLM(family, sample, design.observed, design.offset)
+    if not (len(sample.kept) or len(targets) or sample.effects):
+        return design, model
+    with_targets(sample.unpenalised, sample.variables(targets), targets)
+    linear_predictor, separated = model.fit(targets)
+    with explained(design, "the outcome"):
+        if separated.count == sample.nobs:
+            raise Separation(separated)
+        rest = design.set_aside(separated)
+        try:
+            with_targets(rest.sample.unpenalised, rest.sample.variables(targets), targets)
+        except Collinear:
+            raise Separation(separated) from None
+    return rest, model.on(rest.sample).starting_at(linear_predictor)
 
 
-def for_logit(design: Design) -> tuple[Design, GLM]:
-    """Check the outcome, and set aside the rows that the kept terms predict perfectly."""
+def _check_outcome(design: Design, family: Family) -> None:
     name, rows = design.roles.outcome, design.sample.rows
-    if others := rows.sum(_first_other, design.observed, 0, 1):
+    least, greatest = extremes(rows, design.observed)
+    if family == LOGIT and (others := rows.sum(_first_other, design.observed, 0, 1)):
         raise ValueError(
             f"The outcome {name!r} must be 0 or 1, but takes values such as {others[0]:g}. "
-            f"Write, for instance, I({name} == {extremes(rows, design.observed)[1]:g})."
+            f"Write, for instance, I({name} == {greatest:g})."
         )
-    check_no_effects(design)
-    model = GLM(LOGIT, design.sample, design.observed)
-    if len(design.sample.kept):
-        _, separated = model.fit(NOTHING)
-        with explained(design, "the outcome"):
-            if separated.count == rows.count:
-                raise Separation(separated)
-        design = design.set_aside(separated)
-    return design, model.on(design.sample)
+    if least < 0:
+        count = counted(int(total(rows, design.observed < 0)), "row")
+        raise ValueError(
+            f"The outcome {name!r} is negative in {count}, as low as {least:g}. A Poisson model "
+            "takes it in levels, which must be zero or more."
+        )
 
 
 @contextmanager
@@ -67,6 +77,7 @@ def explained(design: Design, what: str) -> Iterator[None]:
     except Separation as error:
         separated = error.separated
         names = design.label(np.array(list(dict.fromkeys(separated.culprits)), dtype=np.intp))
+        names += design.effect_names(separated.guilty_effects)
         raise ValueError(
             f"Separation: {listing(names)} can predict {what} perfectly on "
             f"{counted(separated.count, 'row')}, so there is no finite estimate. "

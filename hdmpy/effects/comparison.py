@@ -68,7 +68,11 @@ def compare(recipe: Recipe, options: Any, design: Design) -> dict[str, Row]:
     if isinstance(options, AIPWOptions):
         return dict(_average_effects(recipe, options, design))
     if isinstance(options, GLMOptions):
-        fits = {"double selection": recipe(design, plain)}
+        fits = {
+            name: recipe(design, replace(plain, method=method))
+            for name, (method, post) in PUBLISHED.items()
+            if post and (method == "double_selection" or options.frees_targets)
+        }
     else:
         fits = {
             name: recipe(
@@ -79,7 +83,7 @@ def compare(recipe: Recipe, options: Any, design: Design) -> dict[str, Row]:
     own = recipe(design, options)
     if own.replacement:
         fits["with the safeguard"] = own
-    elif not isinstance(options, GLMOptions) and options.method not in dict(PUBLISHED.values()):
+    elif options.method not in dict(PUBLISHED.values()):
         fits[options.method] = own
 
     rows = {name: Row.of(fit) for name, fit in fits.items()}

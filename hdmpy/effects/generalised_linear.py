@@ -1,40 +1,52 @@
 """Double selection for a generalised linear model (Belloni, Chernozhukov and Wei, 2016)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Index, union, without
+from hdmpy.arrays import NOTHING, Array, Index, union, without
 from hdmpy.data.design import Design
-from hdmpy.effects.binary import EVENTS_PER_CONTROL, explained, for_logit
-from hdmpy.effects.estimate import Estimate
+from hdmpy.effects.binary import EVENTS_PER_CONTROL, explained, for_glm
+from hdmpy.effects.estimate import Estimate, PartialledOut, median_over_splits
 from hdmpy.effects.fit import EffectFit
 from hdmpy.effects.interactions import net_of_parents
-from hdmpy.effects.safeguards.check import Check
+from hdmpy.effects.safeguards.check import Basis, Check
 from hdmpy.effects.safeguards.floor import all_controls, floor
 from hdmpy.effects.safeguards.ladder import Ladder
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.glm import GLM, GLMRegression, Separation
+from hdmpy.inference.regression import with_targets
+from hdmpy.learners.cross_fitting import CrossFitting, Predicted, Rowwise
 from hdmpy.learners.glm_lasso import select_glm
+from hdmpy.learners.linear import slopes
 from hdmpy.learners.options import LassoOptions
 from hdmpy.learners.plug_in import PlugIn
 from hdmpy.learners.problem import LassoProblem, Selection
 from hdmpy.linalg.projection import Projection
-from hdmpy.messages import check_flags
-from hdmpy.rows.column import Column, derive
+from hdmpy.linalg.sample import Sample
+from hdmpy.rows.column import Column
+from hdmpy.solvers.families import LOGIT, Family
+from hdmpy.solvers.reweighting import Diverged
 
-SURE = 36  # A linear predictor that stands for certainty. An infinite one would leave no weight.
+LEAST_ROWS = 4  # For each fixed effect of a logit.
+LEFT_OF_BIAS = 0.5  # Its correction in standard errors, over those rows, is about the bias left.
 
 
 @dataclass(frozen=True, kw_only=True)
 class GLMOptions:
-    """`pdslasso`'s keywords for a logit."""
+    """`pdslasso`'s keywords for a logit or a Poisson model."""
 
+    family: Family
     lassos: LassoOptions
+    method: str
+    cross_fitting: CrossFitting
     safeguard: bool
 
-    def __post_init__(self) -> None:
-        check_flags(safeguard=self.safeguard)
+    @property
+    def frees_targets(self) -> bool:
+        """Only the logit's double selection penalises them in the first Lasso, as published."""
+        return self.family != LOGIT or self.method != "double_selection"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,24 +60,27 @@ class GLMEffects(EffectFit):
 
 
 def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
-    design, model = for_logit(design)
-    sample, targets, count = design.sample, design.treatments, len(design.controls)
-    covariance = Covariance.for_design(design, is_ols=False)
+    targets = design.treatments
+    design, model = for_glm(design, options.family, targets if options.frees_targets else NOTHING)
+    sample, covariance = design.sample, Covariance.for_design(design, is_ols=False)
 
-    # 1. A post-Lasso fit of the outcome on the treatments and the candidates.
-    of_outcome, linear_predictor = _outcome_lasso(design, options, model)
-
-    # 2. A Lasso of each treatment, with rows weighted by that fit's variance.
-    problem = LassoProblem.of(sample.reweighted(model.sd(linear_predictor)), count)
-    treatments = net_of_parents(design, problem.sample, targets)
-    rule = _rule(design, options, "treatment", count)
-    of_treatments = rule.select(problem, treatments, np.ones((count, len(targets)), dtype=bool))
-
-    # 3. The model on the treatments and on all that any Lasso selected.
-    chosen = union(without(of_outcome.chosen, targets), *(own.chosen for own in of_treatments))
-    selected = sample.with_indicators(union(design.included, chosen))
+    # 1. A post-Lasso fit of the outcome on the treatments and the candidates, and
+    # 2. a Lasso of each treatment, with rows weighted by that fit's variance.
+    learner = GLMLearner(design, options, model)
     with explained(design, "the outcome"):
-        published = estimate_of(design, model.regress(selected, covariance, targets))
+        lassos = learner.select(sample)
+
+    # 3. The model on the treatments and on all that any Lasso selected, or one of its relatives.
+    chosen = without(union(*(own.chosen for own in lassos.selections)), targets)
+    selected = sample.with_indicators(union(design.included, chosen))
+    model = model.starting_at(lassos.linear_predictor)
+    with explained(design, "the outcome"):
+        if options.method == "double_selection":
+            published = estimate_of(design, model.regress(selected, covariance, targets))
+        else:
+            with_targets(sample.controlling(selected), sample.variables(targets), targets)
+            published = _partialling(learner, model, lassos, covariance)
+    check_group_sizes(design, published)
 
     names = [str(design.roles.outcome), *design.label(targets)]
     fit = GLMEffects(
@@ -74,29 +89,137 @@ def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
         model=model,
         targets=targets,
         covariance=covariance,
-        lassos=dict(zip(names, [of_outcome, *of_treatments], strict=True)),
+        lassos=dict(zip(names, lassos.selections, strict=False)),
         selected=selected,
         published=published,
     )
     if not options.safeguard:
         return fit
-    check = _check_floor(fit, problem.live(count)) or _check_ladder(fit, problem, linear_predictor)
-    return replace(fit, check=check)
+    if lassos.reweighted is None:
+        return replace(fit, check=Check(basis=Basis.ALL, controls=NOTHING, estimate=published))
+    problem = lassos.reweighted
+    check = _check_floor(fit, problem.live(problem.size))
+    return replace(fit, check=check or _check_ladder(fit, problem, lassos.linear_predictor))
 
 
-def _outcome_lasso(design: Design, options: GLMOptions, model: GLM) -> tuple[Selection, Column]:
-    """The selection, and the linear predictor of its refit."""
-    # If a treatment is a product, none is penalised: the penalty would depend on factors' origins.
-    free = design.treatments if design.parents else NOTHING
-    with explained(design, "the outcome"):
-        if len(free) and (separated := model.fit(free)[1]):
+@dataclass(frozen=True, eq=False)
+class GLMLassos:
+    """Those of the outcome and of each treatment. Without candidates there are none.
+
+    Attributes
+    ----------
+    linear_predictor : that of the outcome's refit.
+    reweighted : the candidates, under that fit's variance.
+    """
+
+    linear_predictor: Column
+    selections: Sequence[Selection] = ()
+    reweighted: LassoProblem | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class GLMLearner:
+    """Steps 1 and 2, on any rows. As a `Learner`, it predicts what partialling out holds fixed."""
+
+    design: Design
+    options: GLMOptions
+    model: GLM
+
+    def select(self, sample: Sample) -> GLMLassos:
+        design, options, model = self.design, self.options, self.model.on(sample)
+        targets, count = design.treatments, len(design.controls)
+        if not count and options.frees_targets and model.start:
+            return GLMLassos(model.start)
+
+        # If a target is a product, none is penalised: the penalty would depend on factors' origins.
+        free = targets if options.frees_targets or design.parents else NOTHING
+        if len(free) and not options.frees_targets and (separated := model.fit(free)[1]):
             raise Separation(separated)
-    count = len(design.controls) + len(design.treatments) - len(free)
-    model = model.on(design.sample.keeping(free))
-    problem = LassoProblem.of(model.sample, count, is_for_glm=True)
-    selection, _ = select_glm(_rule(design, options, "outcome", count), problem, model)
-    linear_predictor, _ = model.fit(selection.chosen)
-    return selection, derive(np.clip, linear_predictor, -SURE, SURE)
+        model, offered = model.on(sample.keeping(free)), count + len(targets) - len(free)
+        problem = LassoProblem.of(model.sample, offered, is_for_glm=True)
+        of_outcome, shrunk = select_glm(_rule(design, options, "outcome", offered), problem, model)
+        linear_predictor = model.finite(model.starting_at(shrunk).fit(of_outcome.chosen)[0])
+
+        problem = LassoProblem.of(
+            sample.reweighted(sample.rows.store(model.sd(linear_predictor))), count
+        )
+        treatments = net_of_parents(design, problem.sample, targets)
+        allowed = np.ones((count, len(targets)), dtype=bool)
+        of_treatments = _rule(design, options, "treatment", count).select(
+            problem, treatments, allowed
+        )
+        return GLMLassos(linear_predictor, [of_outcome, *of_treatments], problem)
+
+    def fit(self, training: Rowwise) -> Predicted:
+        linear_predictor, separated = self.model.on(training.sample).fit(self.design.treatments)
+        model = self.model.on(training.sample).rest(separated).starting_at(linear_predictor)
+        lassos = replace(self, model=model).select(model.sample)
+        return Predicted(self.design.sample.unweighted.combine(self.slopes(lassos)))
+
+    def slopes(self, lassos: GLMLassos) -> Array:
+        """The design's columns × (the index at no residual treatment, and each such residual).
+
+        With the fits x′β + d′α of the outcome and x′π of the treatments, those are x′(β + πα) and
+        d − x′π. Fixed effects and kept terms are left to the final model, which has all rows.
+        """
+        design, targets = self.design, self.design.treatments
+        residuals = 1.0 * np.equal.outer(np.arange(design.sample.width), targets)
+        if lassos.reweighted is None:
+            return np.column_stack([np.zeros(design.sample.width), residuals])
+        sample, (of_outcome, *of_treatments) = lassos.reweighted.sample, lassos.selections
+        treatments = net_of_parents(design, sample, targets)
+        fits = slopes(sample, treatments, of_treatments, True, design.included)
+        residuals -= fits @ np.linalg.inv(treatments.mix)
+
+        regressors = sample.controlling(union(of_outcome.chosen, targets))
+        index = np.zeros(sample.width)
+        values = sample.sqrt_weights * self.model.without_offset(lassos.linear_predictor)
+        index[regressors.ids] = regressors.slopes(values)
+        return np.column_stack([index - residuals @ index[targets], residuals])
+
+
+def _partialling(
+    learner: GLMLearner, model: GLM, lassos: GLMLassos, covariance: Covariance
+) -> Estimate:
+    """The model on the treatments' residuals v, which solves Σ v(y − μ) = 0."""
+    design, targets, sample = learner.design, learner.design.treatments, model.sample
+    used = learner.slopes(lassos)
+
+    def regress(predicted: Column) -> Estimate:
+        def regressors(own: Sample) -> Projection:
+            residuals = own.unpenalised.left_of(
+                own.sqrt_weights[:, None] * predicted[:, 1:], len(targets)
+            )
+            return with_targets(own.unpenalised, residuals, targets)
+
+        offset = predicted[:, 0] + model.offset if model.offset else predicted[:, 0]
+        found = replace(model, offset=offset).regress_on(
+            regressors, covariance, targets, is_firth=False
+        )
+        if found is None:
+            raise Diverged(model.family.name, offset, offset)
+        return replace(Estimate.of(found), design=design, partialled_out=PartialledOut(used[:, 0]))
+
+    if learner.options.method == "partialling_out":
+        return regress(sample.rows.store(sample.unweighted.combine(used)))
+    splits = learner.options.cross_fitting.run(learner, Rowwise(sample))
+    return median_over_splits([regress(split.predictions) for split in splits])
+
+
+def check_group_sizes(design: Design, estimate: Estimate) -> None:
+    """Refuse a logit whose fixed effects leave a bias that its correction does not remove."""
+    regression = estimate.regressions[0]
+    if regression.correction is None:
+        return
+    sample = (estimate.design or design).sample
+    rows_per_effect = sample.nobs / sample.absorbed.rank
+    moves = np.abs(regression.correction[regression.targets]) / np.sqrt(estimate.cov.diagonal())
+    if rows_per_effect < LEAST_ROWS or moves.max() / rows_per_effect > LEFT_OF_BIAS:
+        raise ValueError(
+            f"With {rows_per_effect:.1f} informative rows for each fixed effect, a logit's bias "
+            "is too large to correct, and its interval would mislead. Absorb coarser effects, or "
+            "leave out family= for a linear probability model."
+        )
 
 
 def _rule(design: Design, options: GLMOptions, step: str, count: int) -> PlugIn:
@@ -127,7 +250,9 @@ def _check_ladder(fit: GLMEffects, problem: LassoProblem, linear_predictor: Colu
     """The ladder is on the weighted regression that is one Newton step on from the first fit."""
     design, model, reweighted = fit.design, fit.model, problem.sample
     standardised = model.residual(linear_predictor) / model.sd(linear_predictor)
-    working_response = reweighted.sqrt_weights * linear_predictor + standardised
+    working_response = (
+        reweighted.sqrt_weights * model.without_offset(linear_predictor) + standardised
+    )
     treatments = net_of_parents(design, reweighted, fit.targets).on(reweighted)
 
     def refit(projection: Projection, whole: bool) -> Estimate:

@@ -1,7 +1,7 @@
 """Which terms play which part."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,7 @@ from hdmpy.formula.absorbed import Absorbed, parse_effects
 from hdmpy.formula.expressions import Code, normalise
 from hdmpy.formula.schema import Scope
 from hdmpy.formula.syntax import Parts, outer_signs, split
-from hdmpy.formula.terms import Expander, Term, Terms, label
+from hdmpy.formula.terms import Expander, Term, Terms, key, label, written
 from hdmpy.messages import listing
 
 Fragment: TypeAlias = str | Sequence[str] | None
@@ -25,6 +25,7 @@ class Roles:
     ----------
     outcome, outcomes, named_outcomes : the one in hand; those that a row must have; and all that
         the formula names.
+    dummied : the fixed effects that stand among the kept terms, as dummies.
     moderators, subgroups : what a follow-up lets the effects vary with. No Lasso sees them.
     columns : the single columns that keywords name, by keyword.
     left_out : the columns that `.` passed over because a target or instrument is made from them.
@@ -49,6 +50,7 @@ class Roles:
     ratios: list[tuple[Term, Term]]
     moderators: list[Term]
     subgroups: list[Term]
+    dummied: Sequence[Absorbed] = ()
 
     @property
     def regressors(self) -> list[list[Term]]:
@@ -95,11 +97,13 @@ class _Reader:
         return terms
 
     def single(self, keyword: str, fragment: object) -> str:
-        """One column. The outcome and the weights may be plain arithmetic."""
+        """One column. The outcome, the weights and the exposure may be plain arithmetic."""
         texts = _fragments(keyword, fragment, self.table.nobs)
         if len(texts) == 1 and texts[0] not in self.table and (signs := outer_signs(texts[0])):
             # A sum of outcomes, or of panels, may well mean several.
-            if keyword == "weights" or (keyword == "outcome" and not signs & {"+", ":"}):
+            if keyword in ("weights", "exposure") or (
+                keyword == "outcome" and not signs & {"+", ":"}
+            ):
                 return normalise(f"I({texts[0]})")
         elif len(terms := list(self.terms(keyword, texts))) == 1 and len(terms[0]) == 1:
             return terms[0][0]
@@ -218,6 +222,20 @@ def assign(
         ratios=ratios,
         moderators=list(expand.formula(moderators).values()) if moderators else [],
         subgroups=list(read.terms("groups", subgroups, grouping=True).values()),
+    )
+
+
+def with_dummies(roles: Roles) -> Roles:
+    """The same model, with its fixed effects kept as dummies and not absorbed."""
+    kept = dict(roles.kept)
+    for effect in roles.effects:
+        dummies = tuple(normalise(f"C({written((factor,))})") for factor in effect.term)
+        terms = [dummies] if effect.has_intercept else []
+        kept |= {key(term): term for term in [*terms, *((*dummies, own) for own in effect.slopes)]}
+    controls = {k: term for k, term in roles.controls.items() if k not in kept}
+    intercept = roles.intercept or any(effect.has_intercept for effect in roles.effects)
+    return replace(
+        roles, controls=controls, kept=kept, intercept=intercept, effects=[], dummied=roles.effects
     )
 
 

@@ -6,23 +6,24 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array, Index, squares, union
+from hdmpy.arrays import NOTHING, Array, Index, cross, squares, union
 from hdmpy.data.separated import Separated
+from hdmpy.inference import separation
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.regression import Collinear, Regression, with_covariance, with_targets
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
-from hdmpy.rows.column import ONES, Column, choose, derive
+from hdmpy.rows.column import ONES, Column, Factored, choose, derive, look_up, stack
 from hdmpy.rows.sums import extremes, total
-from hdmpy.solvers.families import Family
-from hdmpy.solvers.reweighting import Diverged, Likelihood, maximise, maximise_with_firth
-from hdmpy.solvers.separation import separating_direction
+from hdmpy.solvers.families import Family, standard_deviation
+from hdmpy.solvers.likelihood import Likelihood, Point
+from hdmpy.solvers.reweighting import Diverged, maximise, maximise_with_firth
 from hdmpy.tolerances import UNSEPARATED
 
 NEGLIGIBLE = 0.2  # A bias of this many standard errors costs half a point of coverage.
 CERTAIN = 15  # A linear predictor beyond this may be on its way to infinity.
-CULPRIT = 1e-7  # A column takes part in a separation if it has this share of the largest role.
-LEAST_SD = 1e-150  # Its square is the least weight that does not round to zero.
+SURE = 36  # One that stands for certainty. An infinite one would leave no weight.
+SWEEPS = 2  # Over the fixed effects, each matching its levels' means, before Newton's method.
 
 Regressors = Callable[[Sample], Projection]  # The same columns, however a sample is weighted.
 
@@ -50,12 +51,15 @@ class GLM:
 
     Attributes
     ----------
-    outcome : an unweighted vector.
+    outcome, offset : unweighted vectors. The offset is part of every linear predictor.
+    start : a linear predictor from an earlier fit, near which the next one begins.
     """
 
     family: Family
     sample: Sample
     outcome: Column
+    offset: Column | None = None
+    start: Column | None = None
 
     @property
     def informative_rows(self) -> int:
@@ -72,11 +76,78 @@ class GLM:
 
     def sd(self, linear_predictor: Column) -> Column:
         """The outcome's standard deviation on each row, by which a Newton step reweights it."""
-        return derive(_sd, self.family, linear_predictor)
+        return derive(standard_deviation, self.family, linear_predictor)
 
-    def likelihood(self, regressors: Projection) -> Likelihood:
-        sample, columns = self.sample, regressors.dense_columns()
-        return Likelihood(self.family, sample.rows, columns, self.outcome, sample.sqrt_weights)
+    def deviance(self, linear_predictor: Column) -> float:
+        terms = derive(self.family.deviance, self.outcome, self.finite(linear_predictor))
+        return float(
+            total(self.sample.rows, self.sample.sqrt_weights * self.sample.sqrt_weights * terms)
+        )
+
+    def without_offset(self, linear_predictor: Column) -> Column:
+        return linear_predictor - self.offset if self.offset else linear_predictor
+
+    def finite(self, linear_predictor: Column) -> Column:
+        """With separated rows as nearly certain."""
+        origin = self._origin(linear_predictor)
+        return derive(np.clip, linear_predictor, origin - SURE, origin + SURE)
+
+    def _origin(self, linear_predictor: Column) -> float:
+        """From where a linear predictor counts as extreme: zero, or its top if it has units."""
+        return 0.0 if self.family.largest_sd else extremes(self.sample.rows, linear_predictor)[1]
+
+    def starting_at(self, linear_predictor: Column) -> "GLM":
+        return replace(self, start=self.finite(linear_predictor))
+
+    def rest(self, separated: Separated) -> "GLM":
+        return self.on(self.sample.where(~separated.is_separated)) if separated else self
+
+    def likelihood(self, columns: Factored) -> Likelihood:
+        sample = self.sample
+        if sample.effects:  # Each pass would otherwise take the effects out of them again.
+            columns = Factored(sample.rows.hold(columns.columns), columns.mix)
+        return Likelihood(
+            family=self.family,
+            rows=sample.rows,
+            columns=columns,
+            outcome=self.outcome,
+            sqrt_weights=sample.sqrt_weights,
+            offset=self.offset,
+            effects=tuple(sample.effects),
+        )
+
+    def first_point(self, likelihood: Likelihood) -> Point:
+        """The least-squares fit of a first guess on the likelihood's columns and effects."""
+        sample, columns = self.sample, likelihood.columns
+        if self.start is None and self.family.largest_sd and not sample.effects:
+            return likelihood.point(np.zeros(columns.mix.shape[1]))
+        guess = sample.sqrt_weights * self.without_offset(self.start or self._matching_means())
+        within = sample.absorbed.purge(guess[:, None], 1).values[:, 0] if sample.effects else guess
+        coef = np.zeros(columns.mix.shape[1])
+        if self.start or not sample.effects:
+            gram, xty = sample.rows.sum(_normal_equations, columns.columns, within)
+            coef = np.linalg.lstsq(columns.mix.T @ gram @ columns.mix, xty @ columns.mix)[0]
+        point = likelihood.point(coef)
+        return Point(coef, point.linear_predictor + (guess - within) / sample.sqrt_weights)
+
+    def _matching_means(self) -> Column:
+        """A linear predictor whose mean is near the outcome's, overall and in each level."""
+        sample, family = self.sample, self.family
+        weights, found = sample.sqrt_weights * sample.sqrt_weights, self.offset or 0 * ONES
+
+        def sums() -> Column:
+            return stack(weights * self.outcome, weights * derive(family.mean, found), weights)
+
+        def gaps(observed: Array, fitted: Array, weight: Array) -> Array:
+            return family.link(observed / weight) - family.link(fitted / weight)
+
+        if sample.has_constant and not sample.effects:
+            return found + gaps(*total(sample.rows, sums()))
+        for effect in SWEEPS * [own for own in sample.effects if own.has_intercept]:
+            found = found + look_up(
+                gaps(*effect.groups.sum(sample.rows, sums()).T), effect.groups.codes
+            )
+        return found
 
     def fit(self, controls: Index) -> tuple[Column, Separated]:
         """The linear predictor from the kept columns and some controls, and what they separate.
@@ -84,62 +155,52 @@ class GLM:
         On separated rows it is infinite.
         """
         separated, rest = Separated(among=self.sample.nobs), self
-        infinite = derive(self.family.escape, self.outcome) * np.inf
+        signs = derive(self.family.escape, self.outcome)
+        infinite = choose(signs > 0, np.inf, -np.inf)
         while True:
-            regressors = rest.sample.controlling(controls)
-            found, direction = rest._maximum(regressors)
-            if direction is None:
-                if separated:
-                    found = choose(separated.is_separated, infinite, found)
-                return found, separated
-            separated = rest._with_direction(separated, regressors, direction)
-            if separated.count == self.sample.nobs:
+            more = separation.by_whole_levels(separated, rest.sample, signs)
+            if more is separated:
+                found, direction = rest._maximum(controls, signs)
+                if direction is None:
+                    if separated:
+                        found = choose(separated.is_separated, infinite, found)
+                    return found, separated
+                more = separation.with_direction(separated, rest.sample, controls, direction)
+            if (separated := more).count == self.sample.nobs:
                 return infinite, separated
-            rest = self.on(self.sample.where(~separated.is_separated))
+            rest = self.rest(separated)
 
-    def _maximum(self, regressors: Projection) -> tuple[Column, Column | None]:
+    def _newton(self, regressors: Projection) -> Column:
+        likelihood = self.likelihood(regressors.dense_columns())
+        start = self.first_point(likelihood)
+        found = maximise(likelihood, np.zeros(len(start.coef)), start)
+        return self.sample.rows.store(found.linear_predictor)
+
+    def _maximum(self, controls: Index, signs: Column) -> tuple[Column, Column | None]:
         """The linear predictor, or else a direction in which the likelihood rises for ever.
 
         Newton's method only names the suspects. A linear programme decides.
         """
-        likelihood, rows = self.likelihood(regressors), self.sample.rows
-        columns = likelihood.columns.values / self.sample.sqrt_weights[:, None]
-        signs, zeros = derive(self.family.escape, self.outcome), np.zeros(regressors.rank)
+        sample, rows = self.sample, self.sample.rows
         try:
-            found = rows.store(likelihood.linear_predictor(maximise(likelihood, zeros, zeros)))
+            found = self._newton(sample.controlling(controls))
         except Diverged as error:
             found = error.linear_predictor
             least_margin = extremes(rows, signs * found)[0]
-            if least_margin > 0:
+            if least_margin > 0 and self.offset is None:
                 return found, found / least_margin
-            is_suspect = (signs * found > CERTAIN) | (signs * error.move > UNSEPARATED)
+            is_suspect = self._is_extreme(found, signs) | (signs * error.move > UNSEPARATED)
             for allowed in (signs * is_suspect, signs):
-                if (direction := separating_direction(rows, columns, allowed)) is not None:
+                if (direction := separation.direction(sample, controls, allowed)) is not None:
                     return found, direction
             raise
-        is_suspect = signs * found > CERTAIN
+        is_suspect = self._is_extreme(found, signs)
         if not total(rows, is_suspect):
             return found, None
-        return found, separating_direction(rows, columns, signs * is_suspect)
+        return found, separation.direction(sample, controls, signs * is_suspect)
 
-    def _with_direction(
-        self, known: Separated, regressors: Projection, direction: Column
-    ) -> Separated:
-        """Add those of this sample's rows on which a direction is not zero."""
-        sample, is_new = self.sample, abs(direction) > 0.5
-        slopes = regressors.slopes(sample.sqrt_weights * direction)
-        size = np.abs(slopes) * regressors.sizes
-        matters = size > CULPRIT * size.max()
-        coefficients = np.zeros(sample.width)
-        coefficients[regressors.ids[matters]] = slopes[matters]
-        culprits = [k for k in regressors.ids[matters].tolist() if k not in sample.intercept]
-        return Separated(
-            is_separated=known.is_separated | is_new,
-            count=known.count + int(total(sample.rows, is_new)),
-            among=known.among,
-            directions=(*known.directions, coefficients),
-            culprits=(*known.culprits, *culprits),
-        )
+    def _is_extreme(self, linear_predictor: Column, signs: Column) -> Column:
+        return signs * (linear_predictor - self._origin(linear_predictor)) > CERTAIN
 
     def regress(
         self, controls: Index, covariance: Covariance, targets: Index = NOTHING
@@ -169,14 +230,15 @@ class GLM:
     ) -> GLMRegression:
         """A regression on many controls.
 
-        Maximum likelihood inflates the coefficients by about the controls' share of the rows.
-        Firth's correction is used unless that bias is negligible.
+        Maximum likelihood inflates a logit's coefficients by about the controls' share of the rows.
+        Firth's correction is used unless that bias is negligible. A Poisson fit has no such bias,
+        and a logit with fixed effects is always corrected.
         """
+        if self.sample.effects or not self.family.largest_sd:
+            return self.regress(controls.ids, covariance, targets)
         rows = self.sample.rows
-        likelihood = self.likelihood(
-            with_targets(controls, self.sample.variables(targets), targets)
-        )
-        linear_predictor = rows.store(likelihood.linear_predictor(maximise_with_firth(likelihood)))
+        regressors = with_targets(controls, self.sample.variables(targets), targets)
+        linear_predictor = self._firth(regressors)
         firth = self._reweighted_regression(linear_predictor, controls.ids, covariance, targets)
 
         # One Newton step leads from there to the maximum.
@@ -191,16 +253,15 @@ class GLM:
         self, regressors: Regressors, covariance: Covariance, targets: Index, is_firth: bool
     ) -> Regression | None:
         """The regression on columns that the design lacks. None if they separate some rows."""
-        unweighted = regressors(self.sample)
-        if is_firth:
-            likelihood = self.likelihood(unweighted)
-            coef = maximise_with_firth(likelihood)
-            linear_predictor = self.sample.rows.store(likelihood.linear_predictor(coef))
-        else:
-            linear_predictor, direction = self._maximum(unweighted)
-            if direction is not None:
-                return None
+        try:
+            linear_predictor = (self._firth if is_firth else self._newton)(regressors(self.sample))
+        except Diverged:
+            return None
         return self._at(linear_predictor, regressors, covariance, targets)
+
+    def _firth(self, regressors: Projection) -> Column:
+        found = maximise_with_firth(self.likelihood(regressors.dense_columns()))
+        return self.sample.rows.store(found.linear_predictor)
 
     def _reweighted_regression(
         self, linear_predictor: Column, controls: Index, covariance: Covariance, targets: Index
@@ -221,16 +282,29 @@ class GLM:
         standardised = residual / sd
         if covariance.kind == "nonrobust":  # The variance is known.
             standardised, covariance = ONES, replace(covariance, small_sample=False)
+        coef = regressors.slopes(reweighted.sqrt_weights * self.without_offset(linear_predictor))
         regression = with_covariance(
             regressors,
-            regressors.slopes(reweighted.sqrt_weights * linear_predictor),
+            coef,
             covariance,
             residual=standardised,
             rss=float(self.sample.rows.sum(squares, standardised)),
             tested=targets,
         )
-        return replace(regression, residual=residual, rss=None)
+        regression = replace(
+            regression, residual=residual, rss=None, linear_predictor=linear_predictor
+        )
+        if not (self.sample.effects and self.family.largest_sd):
+            return regression
+
+        # Each level's error biases a logit's slopes. One of Firth's steps removes the first order
+        # of that, as in Fernández-Val and Weidner (2016).
+        skewness = derive(self.family.skewness, linear_predictor)
+        half_events = regressors.hat.leverage * skewness / (2 * reweighted.sqrt_weights)
+        weights = regressors.weights(regression.ids)
+        correction = self.sample.rows.sum(cross, weights.columns, half_events) @ weights.mix
+        return replace(regression, coef=regression.coef + correction, correction=correction)
 
 
-def _sd(family: Family, linear_predictor: Array) -> Array:
-    return np.sqrt(family.variance(linear_predictor)).clip(LEAST_SD)
+def _normal_equations(columns: Array, values: Array) -> tuple[Array, Array]:
+    return columns.T @ columns, values @ columns

@@ -37,6 +37,8 @@ class Regression:
     ----------
     residual, rss : a vector, weighted as all rows are, and its sum of squares if that is known.
     controls : the regressors without the targets.
+    linear_predictor, correction : for a GLM, that at its maximum, and what was added to `coef` for
+        the bias from fixed effects.
     tested : the places of the coefficients that `influence` and `precision` are about.
     """
 
@@ -52,6 +54,8 @@ class Regression:
     influence: Influence
     precision: Precision
     controls: Projection | None = None
+    linear_predictor: Column | None = None
+    correction: Array | None = None
 
     @property
     def targets(self) -> slice:

@@ -23,6 +23,13 @@ class Fit(Protocol):
         """Rows × outputs, on all rows of the sample, whichever of them it was fitted on."""
 
 
+@dataclass(frozen=True, eq=False)
+class Predicted:
+    """A `Fit` that is no more than its predictions."""
+
+    predictions: Column
+
+
 OwnFit = TypeVar("OwnFit", bound=Fit, covariant=True)
 
 
@@ -33,6 +40,16 @@ class Training(Protocol):
     def sample(self) -> Sample: ...
 
     def on(self, rows: Rows) -> Self: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Rowwise:
+    """`Training` for a learner that measures its candidates itself."""
+
+    sample: Sample
+
+    def on(self, rows: Rows) -> "Rowwise":
+        return Rowwise(self.sample.on(rows))
 
 
 OwnTraining = TypeVar("OwnTraining", bound=Training, contravariant=True)

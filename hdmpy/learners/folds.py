@@ -74,10 +74,16 @@ class Folds:
         return self.rows.where(self.labels.equals(fold))
 
     def train(self, fold: int) -> Rows:
+        return self.rows.where(self._is_training(fold))
+
+    def both(self, fold: int) -> Rows:
+        return self.rows.where(self._is_training(fold) | self.labels.equals(fold))
+
+    def _is_training(self, fold: int) -> Column:
         if self.period is None:
-            return self.rows.where(~self.labels.equals(fold))
+            return ~self.labels.equals(fold)
         first, last = self.windows[fold]
-        return self.rows.where(~((self.period < first) | (self.period > last)))
+        return ~((self.period < first) | (self.period > last))
 
 
 def ranked_units(sample: Sample, clusters: Groups | None) -> Groups:

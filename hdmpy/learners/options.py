@@ -40,7 +40,7 @@ class LassoOptions:
         if isinstance(self.penalty, str):
             check_choice("penalty", self.penalty, ("cv", *CRITERIA))
             if self.glm_steps:
-                raise ValueError("Logistic Lassos take only a plug-in hdmpy.Penalty.")
+                raise ValueError("Logistic and Poisson Lassos take only a plug-in hdmpy.Penalty.")
         elif isinstance(self.penalty, Mapping) and self.glm_steps:
             for step, penalty in self.penalty.items():
                 check_choice("penalty step", step, self.glm_steps)

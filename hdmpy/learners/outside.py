@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hdmpy.arrays import Array, Index
+from hdmpy.learners.cross_fitting import Predicted
 from hdmpy.learners.folds import ranked_units
 from hdmpy.limits import check_memory
 from hdmpy.linalg.sample import Sample
@@ -168,13 +169,6 @@ def _last_step(estimator: Any) -> tuple[str, Any]:
         name, estimator = estimator.steps[-1]
         prefix += f"{name}__"
     return prefix, estimator
-
-
-@dataclass(frozen=True, eq=False)
-class Predicted:
-    """An outside learner's `Fit`."""
-
-    predictions: Column
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdmpy.arrays import Array, reciprocal
+from hdmpy.arrays import Array, Index, reciprocal
 from hdmpy.rows.column import ONES, Column, derive, look_up, stack
 from hdmpy.rows.groups import Groups, by_level
 from hdmpy.rows.interface import Rows
@@ -39,21 +39,39 @@ class FixedEffect:
     Attributes
     ----------
     slopes : the variables whose slopes differ by level, unweighted.
+    origin : on fewer rows, the effect on all of them, and the levels of that which these are.
     """
 
     groups: Groups
     slopes: tuple[Column, ...] = ()
     has_intercept: bool = True
+    origin: "tuple[FixedEffect, Index] | None" = None
 
     @property
     def variables(self) -> list[Column]:
         return [ONES, *self.slopes] if self.has_intercept else list(self.slopes)
 
     def on(self, rows: Rows) -> "FixedEffect":
-        return replace(self, groups=self.groups.on(rows))
+        sizes = self.groups.sizes_on(rows)
+        whole, levels = self.origin or (self, np.arange(self.groups.count))
+        return replace(self, groups=self.groups.shrunk_to(sizes), origin=(whole, levels[sizes > 0]))
+
+    @property
+    def whole(self) -> "FixedEffect":
+        return self.origin[0] if self.origin else self
+
+    def widened(self, coefficients: Array, filler: float) -> Array:
+        """Coefficients for the levels of `whole`."""
+        if self.origin is None:
+            return coefficients
+        wide = np.full((self.whole.groups.count, *coefficients.shape[1:]), filler)
+        wide[self.origin[1]] = coefficients
+        return wide
 
     def fitted(self, coefficients: Array) -> Column:
         """Each row's effect, from coefficients that may have a further axis."""
+        if not self.slopes:
+            return look_up(coefficients[:, 0], self.groups.codes)
         own = look_up(coefficients, self.groups.codes)
         return derive(np.einsum, "ik,ik...->i...", stack(*self.variables), own)
 

@@ -276,12 +276,12 @@ class Projection:
         return derive(side_by_side, *absorbed, self.basis.values)
 
     def dense_columns(self) -> Factored:
-        """Independent dense columns that span the same space, if it has no fixed effects."""
-        if self.absorber is None:
+        """Independent dense columns that span the same space, together with any fixed effects."""
+        if self.absorber is None or not self.dummy_count:
             return self.basis.factored
         places = self.absorber.places
         dummies = derive(_densified, self.absorber.matrix, places, width=len(places))
-        return Factored(stack(dummies, self.basis.values), np.eye(self.rank))
+        return Factored(stack(dummies, self.basis.values), np.eye(len(self.ids)))
 
 
 def least_squares(regressors: Variables, outcomes: Variables) -> Array:

@@ -14,6 +14,7 @@ class Account:
     offered, selected : candidate controls, and those that are used.
     offered_instruments, instruments : likewise; kept instruments count as used.
     shown : the terms that a table shows, if not all.
+    ratio : what the exponential of a coefficient is called, if it has a meaning.
     statistics : those that a table can add, by name.
     facts : labelled lines about the sample and the method.
     findings : labelled lines about selections and diagnostics.
@@ -33,6 +34,7 @@ class Account:
     offered_instruments: int = 0
     instruments: int = 0
     shown: list[str] | None = None
+    ratio: str = ""
     statistics: dict[str, float] = field(default_factory=dict)
     findings: Lines = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

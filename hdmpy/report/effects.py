@@ -15,7 +15,7 @@ from hdmpy.inference.student import critical
 from hdmpy.messages import listing
 from hdmpy.report import verdicts
 from hdmpy.report.account import Lines
-from hdmpy.report.facts import MOST_LISTED, iteration_notes, names
+from hdmpy.report.facts import MOST_LISTED, RATIOS, iteration_notes, names
 from hdmpy.rows.sums import extremes
 from hdmpy.tolerances import COLLINEAR
 
@@ -25,6 +25,7 @@ TITLES = {
     "cross_fit": "Cross-fitted partialling-out regression",
 }
 OVERFITTED = -0.1  # An out-of-fold R² below this is no chance.
+CORRECTED = "The logit's coefficients are corrected for the bias from its fixed effects."
 FIRTH = "The logit has Firth's correction for the bias from so many controls."
 
 
@@ -38,6 +39,7 @@ class Wording:
     first_notes : those that come before all others.
     warnings : the notes that are also worth a warning.
     gamma : the estimator's own default for the penalty's γ, if it has one.
+    ratio : as in `Account`.
     statistics : its own, for tables.
     """
 
@@ -48,6 +50,7 @@ class Wording:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     gamma: str = ""
+    ratio: str = ""
     statistics: dict[str, float] = field(default_factory=dict)
 
 
@@ -67,12 +70,31 @@ def of_linear(fit: LinearEffects) -> Wording:
 
 
 def of_glm(fit: GLMEffects) -> Wording:
-    title = "Post-double-selection logit"
+    name, estimate = fit.model.family.name, fit.reported
+    method = "double_selection" if fit.replacement else fit.options.method
+    title = TITLES[method].replace(
+        "regression", "Poisson regression" if name == "Poisson" else name
+    )
+    margins = np.sqrt(estimate.cov.diagonal().clip(0)) * critical(fit.df_t(estimate), 0.025)
+    with np.errstate(over="ignore"):
+        bounds = np.exp(estimate.coef[:, None] + np.outer(margins, [0, -1, 1]))
+    ratios = [
+        f"{target} = {ratio:.4g} (95% interval {low:.4g} to {high:.4g})"
+        for target, (ratio, low, high) in zip(fit.design.label(fit.targets), bounds, strict=True)
+    ]
     return Wording(
         title=safeguarded(title) if fit.replacement else title,
         reason=verdicts.reason(fit),
+        lines=[(RATIOS[name], listing(ratios, MOST_LISTED))],
         gamma="0.1 p/max(n, p ln n)",
+        ratio=RATIOS[name],
     )
+
+
+def bias_notes(estimate: Estimate) -> list[str]:
+    if estimate.is_firth:
+        return [FIRTH]
+    return [CORRECTED] if any(own.correction is not None for own in estimate.regressions) else []
 
 
 def findings(fit: EffectFit, wording: Wording) -> Lines:

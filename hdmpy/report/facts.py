@@ -20,6 +20,7 @@ from hdmpy.messages import counted, listing
 from hdmpy.report.account import Account, Lines
 from hdmpy.rows.sums import extremes, total
 
+RATIOS = {"logit": "Odds ratio", "Poisson": "Rate ratio"}
 MOST_LETTERS = 300  # Of a list of names: five lines of a summary.
 MOST_LISTED = 12  # Targets, Lassos or reasons in one list.
 
@@ -170,8 +171,8 @@ def _terms(design: Design) -> Lines:
 
 
 def _fixed_effects(design: Design, singletons: int) -> str:
-    pairs = zip(design.roles.effects, design.groupings, strict=True)
-    text = ", ".join(f"{effect} ({len(levels.index):,})" for effect, levels in pairs)
+    pairs = zip(design.roles.effects, design.sample.effects, strict=True)
+    text = ", ".join(f"{name} ({effect.groups.count:,})" for name, effect in pairs)
     return f"{text}; {counted(singletons, 'singleton row')}" if singletons else text
 
 
@@ -182,6 +183,8 @@ def describe_design(design: Design, penalty: str, singletons: int) -> Lines:
     lines += [("Rows", _rows(design)), ("Candidates", _candidates(design)), *_terms(design)]
     if design.groupings:
         lines.append(("Fixed effects", _fixed_effects(design, singletons)))
+    if "exposure" in roles.columns:
+        lines.append(("Exposure", roles.columns["exposure"]))
     if "weights" in roles.columns:
         lines.append(("Weights", f"{roles.columns['weights']} ({design.model.weight_type})"))
     return [*lines, ("Penalty", penalty)] if penalty else lines
@@ -213,7 +216,7 @@ def account(
         outcome=str(design.roles.outcome),
         cov_type=cov_type,
         cov_kind=cov_kind,
-        absorbed=[str(effect) for effect in design.roles.effects],
+        absorbed=[str(effect) for effect in [*design.roles.effects, *design.roles.dummied]],
         clusters=[label(term) for term in design.roles.clusters],
         offered=len(design.controls),
         offered_instruments=len(design.instruments),

@@ -1,7 +1,7 @@
 """Our results, and those of statsmodels, linearmodels and pyfixest, read in one way."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ class Reading:
     coefficients : `COLUMNS` by term.
     shown : the terms that are shown unless others are asked for.
     facts, statistics : the rows below the coefficients, as text and as numbers.
+    is_linear : whether its coefficients are known not to be log ratios.
     """
 
     coefficients: pd.DataFrame
@@ -28,6 +29,7 @@ class Reading:
     outcome: str
     facts: dict[str, str]
     statistics: dict[str, float] = field(default_factory=dict)
+    is_linear: bool = False
 
 
 def named(results: Any, by_outcome: bool) -> dict[str, Any]:
@@ -105,6 +107,7 @@ def _of_ours(result: Any, alpha: float) -> Reading:
         outcome=account.outcome,
         facts=facts,
         statistics=account.statistics | {"rsquared": result.rsquared},
+        is_linear=not account.ratio,
     )
 
 
@@ -166,6 +169,16 @@ def _of_statsmodels(result: Any, alpha: float) -> Reading:
         facts={"N": f"{int(result.nobs):,}", "Standard errors": getattr(result, "cov_type", "")},
         statistics={"rsquared": getattr(result, "rsquared", np.nan)},
     )
+
+
+def exponentiated(reading: Reading) -> Reading:
+    if reading.is_linear:
+        raise ValueError(f"The model of {reading.outcome} is linear, so it has no ratios to show.")
+    table = reading.coefficients.copy()
+    levels = ["estimate", "conf_low", "conf_high"]
+    table[levels] = np.exp(table[levels])
+    table["std_error"] *= table["estimate"]
+    return replace(reading, coefficients=table)
 
 
 def chosen_terms(readings: Iterable[Reading], terms: Sequence[str] | None) -> list[str]:

@@ -1,10 +1,11 @@
 """What the summary of a single penalised regression says."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hdmpy.learners.folds import Rolling
 from hdmpy.report.account import Account
-from hdmpy.report.facts import account, describe_design, iteration_notes
+from hdmpy.report.facts import RATIOS, account, describe_design, iteration_notes
 from hdmpy.toolbox.cross_validated import CrossValidated
 from hdmpy.toolbox.refit import PenalisedFit
 from hdmpy.toolbox.shape import Shape
@@ -23,11 +24,8 @@ PATH_TITLES = {
 
 def plug_in_title(fit: PenalisedFit) -> str:
     name = "Post-Lasso" if fit.is_refitted else "Lasso"
-    return (
-        f"{name} with the plug-in penalty"
-        if fit.is_linear
-        else f"{name} logit with the plug-in penalty"
-    )
+    model = f" {fit.family.name}" if fit.family else ""
+    return f"{name}{model} with the plug-in penalty"
 
 
 def shape_name(shape: Shape) -> str:
@@ -45,6 +43,10 @@ def shape_name(shape: Shape) -> str:
 
 
 def shape_title(shape: Shape) -> str:
+    if shape.family:
+        return (
+            f"Lasso {shape.family.name}, refitted" if shape.post else f"Lasso {shape.family.name}"
+        )
     return (
         f"{shape_name(shape)}, refitted by OLS" if shape.post else f"{shape_name(shape)} regression"
     )
@@ -91,7 +93,9 @@ def penalised_account(
     covariance = fit.covariance if fit.is_refitted else None
     notes = [NAIVE] if fit.is_refitted else []
     quality = f"lambda = {selection.lambda_:.5g}, sigma = {sigma:.4g}, R-squared = {rsquared:.3f}"
-    return account(
+    if fit.family and sigma != fit.family.largest_sd:
+        quality = f"lambda = {selection.lambda_:.5g}, R-squared = {rsquared:.3f}"
+    found = account(
         design,
         title=title,
         facts=describe_design(design, penalty, covariance.singletons if covariance else 0),
@@ -104,3 +108,4 @@ def penalised_account(
         ],
         notes=notes + iteration_notes({design.roles.outcome: selection}),
     )
+    return replace(found, ratio=RATIOS[fit.family.name] if fit.family else "")

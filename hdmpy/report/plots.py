@@ -68,16 +68,21 @@ def plot_errors(
     errors: pd.DataFrame, l1_ratio: float, best: float, one_se: float, ax: "Axes | None"
 ) -> "Axes":
     ax = axes(ax)
+    column = "mse" if "mse" in errors else "deviance"
     for ratio, curve in errors.groupby("l1_ratio"):
         bars = curve["se"] if ratio == l1_ratio else None
         style = ".-" if ratio == l1_ratio else "-"
         label = f"l1_ratio = {ratio:g}" if errors["l1_ratio"].nunique() > 1 else None
-        ax.errorbar(curve["lambda"], curve["mse"], bars, fmt=style, ecolor="0.8", label=label)
+        ax.errorbar(curve["lambda"], curve[column], bars, fmt=style, ecolor="0.8", label=label)
     ax.axvline(best, color="black", linestyle="--", linewidth=1, label=f"lambda_min = {best:.4g}")
     ax.axvline(
         one_se, color="black", linestyle=":", linewidth=1, label=f"lambda_1se = {one_se:.4g}"
     )
-    ax.set(xscale="log", xlabel="λ", ylabel="Mean squared prediction error")
+    ax.set(
+        xscale="log",
+        xlabel="λ",
+        ylabel="Mean squared prediction error" if column == "mse" else "Mean held-out deviance",
+    )
     ax.invert_xaxis()
     ax.legend(frameon=False)
     return ax

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hdmpy.messages import check_choice, check_count
+from hdmpy.messages import check_choice, check_count, check_flags
 from hdmpy.report import markup, models
 
 FOOTER = (
@@ -91,6 +91,7 @@ def table(
     stats: Sequence[str] = (),
     rows: Mapping[str, Sequence[Any]] | None = None,
     omit: Sequence[str] = (),
+    ratios: bool = False,
     stars: Sequence[float] = (0.1, 0.05, 0.01),
     digits: int = 3,
 ) -> Table:
@@ -113,6 +114,8 @@ def table(
         Your own rows, each with a text or number for every column.
     omit : list of str
         Rows at the foot to leave out, such as "Candidates".
+    ratios : bool
+        Show odds or rate ratios, with errors from the delta method. The stars test a ratio of one.
     stars : sequence of float
         A star for each of these levels that the p-value is below.
     digits : int
@@ -132,8 +135,11 @@ def table(
     '500'
     """
     check_count("digits", digits, 0)
+    check_flags(ratios=ratios)
     fits, labels = models.named(results, by_outcome=True), labels or {}
     readings = [models.read(result) for result in fits.values()]
+    if ratios:
+        readings = list(map(models.exponentiated, readings))
     body = []
     for term in models.chosen_terms(readings, terms):
         cells = [_cells(own, term, terms is None, stars, digits) for own in readings]
@@ -149,7 +155,7 @@ def table(
         [["", *fits], ["Outcome", *outcomes]],
         [row for row in body if any(row)],
         [[labels.get(name, name), *cells] for name, cells in foot.items()],
-        f"Standard errors in brackets. {legend}".strip(),
+        f"{'Ratios, with standard' if ratios else 'Standard'} errors in brackets. {legend}".strip(),
     )
 
 

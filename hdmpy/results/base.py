@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
@@ -50,7 +51,7 @@ class Result(Estimates):
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """The outcome less the residuals; for a logit, probabilities."""
+        """The outcome less the residuals; for a logit or a Poisson model, its mean."""
         return self._fit.rows.series(0)
 
     @property
@@ -97,6 +98,13 @@ class Result(Estimates):
         from hdmpy.data.partitioned.prediction import by_partition
 
         return by_partition(self._fit.predict, new)
+
+    def ratios(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A logit's odds ratios or a Poisson model's rate ratios, with their intervals."""
+        if not self._account.ratio:
+            raise ValueError("Only the coefficients of a logit or a Poisson model are log ratios.")
+        table = self.tidy(alpha)[["estimate", "conf_low", "conf_high"]]
+        return table.apply(np.exp).rename(columns={"estimate": "ratio"})
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
         """The summary's main table."""

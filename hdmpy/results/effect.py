@@ -1,7 +1,7 @@
 """Results of treatment-effect estimators."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -140,6 +140,31 @@ class EffectResult(Refittable):
     def learners(self) -> pd.DataFrame:
         """With ``learner=``, each one's name, and its rmse and rsquared on rows it did not see."""
         return pd.DataFrame(list(map(asdict, self._learners.values())), list(self._learners))
+
+    def marginal_effects(self, data: Any = None) -> Result:
+        """Each target's average effect on the mean of a logit or a Poisson model.
+
+        For a binary target or a category it is the mean of μ(1) − μ(0) over the rows used, and for
+        any other that of ∂μ/∂d. The errors also allow for the sampling of those rows. `data` is
+        needed only after unpickling.
+
+        References
+        ----------
+        Wooldridge (2010), Econometric analysis of cross section and panel data, chapter 15.
+
+        Examples
+        --------
+        >>> import hdmpy
+        >>> data = hdmpy.datasets.make_lottery(2000)
+        >>> fit = hdmpy.pdslasso("training ~ age + male", data, treatment="offer", family="logit")
+        >>> print(fit.marginal_effects().params.round(1).item())
+        0.4
+        """
+        if "marginal" not in self._refitter.jobs:
+            raise ValueError("This model is linear, so its coefficients are its marginal effects.")
+        account = replace(self._account, title="Average marginal effects", findings=[], ratio="")
+        fields = self._refitter.run("marginal", data)
+        return Result(**fields, nobs=self.nobs, _account=account, _equation=None)
 
     def group_effects(self, groups: str | Sequence[str], data: Any = None) -> Result:
         """The effect within each group, on the controls of the overall fit.

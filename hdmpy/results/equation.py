@@ -10,8 +10,11 @@ from hdmpy.arrays import Array, Index, squares
 from hdmpy.data.dataset import PerRow
 from hdmpy.data.design import Design
 from hdmpy.data.prediction import Prediction
+from hdmpy.inference.glm import GLM
+from hdmpy.linalg.index import LinearIndex
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column, stack
+from hdmpy.solvers.families import Family
 
 DIGITS = 14  # Of R², so that the empty model's is exactly zero.
 
@@ -67,7 +70,6 @@ class Equation:
         coef: Array,
         *,
         residual: Column,
-        is_linear: bool,
         rss: float | None = None,
         absorbing: Projection | None = None,
         shift: Column | None = None,
@@ -86,9 +88,19 @@ class Equation:
                 left = left + shift[:, None] if shift else left
                 found = (absorbing or sample.absorbed).fixed_effects(left)
             effects = [own[:, :, 0] for own in found]
-        predictor = design.predictor(ids, coef, effects)
-        predict = predictor if is_linear else design.probability(predictor)
-        return cls.of(design, residual, predict, effects, rss)
+        return cls.of(design, residual, design.predictor(ids, coef, effects), effects, rss)
+
+    @classmethod
+    def of_glm(
+        cls, design: Design, family: Family, ids: Index, linear_predictor: Column
+    ) -> "Equation":
+        """From a linear predictor, which these columns and the fixed effects make up."""
+        sample, model = design.sample, GLM(family, design.sample, design.observed, design.offset)
+        regressors, values = sample.controlling(ids), model.without_offset(linear_predictor)
+        index = LinearIndex.fitted(sample, regressors, values[:, None], 1, unseen=np.nan).first
+        linear = design.predictor(regressors.ids, index.coef[regressors.ids], index.effects)
+        predict = design.mean(family.mean, linear)
+        return cls.of(design, model.residual(linear_predictor), predict, index.effects)
 
 
 def rsquared(design: Design, rss: Array | float) -> Array:
@@ -98,4 +110,4 @@ def rsquared(design: Design, rss: Array | float) -> Array:
         weights = sample.sqrt_weights * sample.sqrt_weights
         outcome = outcome - sample.rows.sum(np.matmul, weights, outcome) / sample.total_weight
     total = sample.rows.sum(squares, sample.sqrt_weights * outcome)
-    return np.round(1 - rss / total, DIGITS) + 0.0
+    return np.round(1 - rss / (total or np.nan), DIGITS) + 0.0

@@ -15,6 +15,7 @@ from hdmpy.data.prediction import Predictor
 from hdmpy.data.table import Table
 from hdmpy.effects.comparison import Recipe
 from hdmpy.effects.fit import EffectFit
+from hdmpy.effects.generalised_linear import GLMEffects
 from hdmpy.effects.heterogeneity import effect_names, varying_effects
 from hdmpy.inference import student
 from hdmpy.inference.joint import largest_along
@@ -181,6 +182,8 @@ def _fields(fit: EffectFit, basis: Moderators, title: str) -> dict[str, Any]:
         precision=estimate.precision,
         notes=notes,
     )
+    if isinstance(fit, GLMEffects):
+        account = replace(account, ratio=facts.RATIOS[fit.model.family.name])
     fields = labelled(names, estimate, fit.uses_t(estimate))
     return fields | {"nobs": design.sample.nobs, "_account": account, "_equation": None}
 

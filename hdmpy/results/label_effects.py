@@ -14,6 +14,8 @@ from hdmpy.data.prediction import Unpredictable
 from hdmpy.effects.comparison import Recipe, compare, sensitivity
 from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.fit import EffectFit
+from hdmpy.effects.generalised_linear import GLMEffects
+from hdmpy.effects.marginal import marginal_effects
 from hdmpy.effects.omitted import exposure
 from hdmpy.effects.safeguards.check import Basis
 from hdmpy.inference.covariance import Covariance
@@ -51,6 +53,13 @@ def effect_result(fit: EffectFit, wording: Wording, recipe: Recipe, options: Any
         _equation=labeller.equation(),
         _refitter=Refitter.of(fit.design, **labeller.jobs(recipe, options)),
     )
+
+
+def _marginal_effects(recipe: Recipe, options: Any, design: Design) -> dict[str, Any]:
+    fit = recipe(design, options)
+    assert isinstance(fit, GLMEffects)
+    estimate = marginal_effects(fit)
+    return labelled(design.label(fit.targets), estimate, fit.uses_t(estimate))
 
 
 class Labeller:
@@ -115,6 +124,8 @@ class Labeller:
         }
         if fit.is_unconfounded:
             jobs["omitted"] = partial(exposure, recipe, options)
+        if isinstance(fit, GLMEffects):
+            jobs["marginal"] = partial(_marginal_effects, recipe, options)
         certainties = (fit.reported.design or design).certainties
         return jobs | {"design_matrix": partial(design_matrix, self._columns(), certainties)}
 
@@ -140,6 +151,9 @@ class Labeller:
             return Equation.of(self._fit.design, regression.residual, Unpredictable())
         is_named = regression.ids >= 0
         ids, coef = regression.ids[is_named], regression.coef[is_named]
+        if isinstance(self._fit, GLMEffects) and regression.linear_predictor:
+            design, family = estimate.design or self._fit.design, self._fit.model.family
+            return Equation.of_glm(design, family, self._columns(), regression.linear_predictor)
         if estimate.partialled_out:
             total, shift = estimate.partialled_out.slopes.copy(), estimate.partialled_out.held_out
             total[ids] += coef
@@ -151,7 +165,6 @@ class Labeller:
             coef,
             residual=regression.residual,
             absorbing=None if is_named.all() else regression.regressors,
-            is_linear=self._fit.is_linear,
             rss=regression.rss,
             shift=shift,
         )
@@ -211,9 +224,10 @@ class Labeller:
             instruments=instruments,
             covariance=covariance,
             precision=estimate.precision,
-            notes=[effects.FIRTH] if estimate.is_firth else [],
+            notes=effects.bias_notes(estimate),
         )
-        return replace(account, statistics=self._means.of_column(0) | self._wording.statistics)
+        statistics = self._means.of_column(0) | self._wording.statistics
+        return replace(account, statistics=statistics, ratio=self._wording.ratio)
 
     def _targets(self, estimate: Estimate, account: Account) -> Result:
         return Result(

@@ -11,6 +11,7 @@ from hdmpy.arrays import Array, Index, reciprocal
 from hdmpy.data.design import Design
 from hdmpy.learners.criteria import criteria
 from hdmpy.learners.folds import Rolling
+from hdmpy.learners.glm_path import PenalisedGLM
 from hdmpy.learners.options import LassoOptions
 from hdmpy.messages import check_between
 from hdmpy.report import penalised
@@ -20,6 +21,7 @@ from hdmpy.results.equation import Equation, rsquared
 from hdmpy.results.lasso import CVResult, LassoResult
 from hdmpy.results.path import PathResult
 from hdmpy.results.refitter import Refitter
+from hdmpy.toolbox import generalised
 from hdmpy.toolbox.at_level import solve_at, with_slopes
 from hdmpy.toolbox.cross_validated import CrossValidated
 from hdmpy.toolbox.paths import PathFit
@@ -36,13 +38,12 @@ def _lasso_result(
     more_lines: Sequence[tuple[str, str]] = (),
 ) -> LassoResult:
     design, selection, reported = fit.design, fit.selection, fit.reported
-    equation = Equation.of_coefficients(
-        design,
-        reported.ids,
-        reported.coef,
-        residual=reported.residual,
-        is_linear=fit.is_linear,
-    )
+    if fit.family and reported.linear_predictor:
+        equation = Equation.of_glm(design, fit.family, reported.ids, reported.linear_predictor)
+    else:
+        equation = Equation.of_coefficients(
+            design, reported.ids, reported.coef, residual=reported.residual
+        )
     sigma = selection.sigma
     if np.isnan(sigma):  # λ was not a plug-in.
         sigma = float(np.sqrt(equation.rss / design.sample.nobs))
@@ -81,7 +82,9 @@ def _lasso_result(
 
 def plug_in_result(fit: PenalisedFit, options: LassoOptions) -> LassoResult:
     title, penalty = penalised.plug_in_title(fit), penalty_text(options, fit.design)
-    return _lasso_result(fit, title, penalty, {"sup_score": partial(sup_score, options)})
+    return _lasso_result(
+        fit, title, penalty, {"sup_score": partial(sup_score, options, fit.family)}
+    )
 
 
 def _at_level(
@@ -97,6 +100,10 @@ def result_at(shape: Shape, design: Design, level: float) -> LassoResult:
     if np.ndim(level):
         raise ValueError("lam must be one number. For several, use lasso_path.")
     check_between("lam", level, 0, np.finfo(float).max, closed=True)
+    if shape.family:
+        return _at_level(
+            generalised.solve_at(shape, *generalised.prepare(shape, design), level), shape, "given"
+        )
     _, model = shape.prepare(design)
     return _at_level(solve_at(shape, design, model, level), shape, "given")
 
@@ -116,7 +123,9 @@ def cv_result(found: CrossValidated, folds: int | str | Rolling) -> CVResult:
                 [np.full(len(grid.levels), float(grid.shape.l1_ratio)) for grid in grids]
             ),
             "lambda": np.concatenate([grid.levels for grid in grids]),
-            "mse": np.concatenate([grid.curve.mean for grid in grids]),
+            "deviance" if best.shape.family else "mse": np.concatenate(
+                [grid.curve.mean for grid in grids]
+            ),
             "se": np.concatenate([grid.curve.se for grid in grids]),
         },
         _folds=found.fit.design.per_row(found.folds.labels[:, None]),
@@ -147,6 +156,38 @@ def path_result(fit: PathFit, title: str, ebic_xi: float | None = None) -> PathR
     )
 
 
+def glm_path_result(
+    design: Design, shape: Shape, penalised: PenalisedGLM, levels: Array, ebic_xi: float | None
+) -> PathResult:
+    """A logit's criteria take its deviance as it is. A Poisson model's estimate the dispersion."""
+    found = [(own.slopes, own.deviance) for own in penalised.path(levels)]
+    slopes, deviances = (np.array(own) for own in zip(*found, strict=True))
+    used, nobs, family = (
+        np.flatnonzero(slopes.any(axis=0)),
+        design.sample.nobs,
+        penalised.model.family,
+    )
+    sizes = np.count_nonzero(slopes, axis=1)
+    degrees = sizes + design.sample.unpenalised.rank
+    as_rss = nobs * np.exp(deviances / nobs) if family.largest_sd else deviances
+    return PathResult(
+        nobs=nobs,
+        _title=f"Lasso {family.name} path",
+        _names=design.label(used),
+        _ids=used,
+        _slopes=slopes[:, used],
+        _columns={
+            "lambda": levels[: len(found)],
+            "size": sizes,
+            "df": degrees,
+            "l1_norm": np.abs(slopes).sum(axis=1),
+            "deviance": deviances,
+            **criteria(as_rss, degrees, nobs, int(np.count_nonzero(penalised.weights)), ebic_xi),
+        },
+        _refitter=Refitter.of(design, fit=partial(_on_path, shape)),
+    )
+
+
 def _on_path(
     shape: Shape,
     design: Design,
@@ -157,5 +198,8 @@ def _on_path(
     chosen_by: str,
 ) -> LassoResult:
     shape = replace(shape, post=post)
+    if shape.family:
+        fit = generalised.solve_at(shape, *generalised.prepare(shape, design), level)
+        return _at_level(fit, shape, chosen_by)
     _, model = shape.prepare(design)
     return _at_level(with_slopes(shape, design, model, level, chosen, slopes), shape, chosen_by)

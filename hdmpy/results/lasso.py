@@ -104,7 +104,7 @@ class CVResult(LassoResult):
 
     @property
     def errors(self) -> pd.DataFrame:
-        """For each l1_ratio and lambda, the mean of the folds' errors (mse) and its se."""
+        """For each l1_ratio and lambda, the folds' mean error (mse, or deviance) and its se."""
         return pd.DataFrame(self._errors_table, copy=True)
 
     @property

@@ -49,7 +49,7 @@ class PathResult:
 
     @property
     def table(self) -> pd.DataFrame:
-        """At each λ: size, effective df, L1 norm, R² and the information criteria."""
+        """At each λ: size, effective df, L1 norm, R² or deviance, and information criteria."""
         return pd.DataFrame(self._columns, copy=True)
 
     def knots(self, criterion: str = "ebic") -> pd.DataFrame:
@@ -57,7 +57,8 @@ class PathResult:
         check_choice("criterion", criterion, CRITERIA)
         changes = np.diff((self._slopes != 0).astype(int), axis=0, prepend=0)
         rows = np.flatnonzero(changes.any(axis=1) | (np.arange(len(changes)) == 0))
-        knots = self.table.loc[rows, ["lambda", "size", "l1_norm", criterion, "rsquared"]]
+        fit = "deviance" if "deviance" in self._columns else "rsquared"
+        knots = self.table.loc[rows, ["lambda", "size", "l1_norm", criterion, fit]]
         for column, sign in (("entered", 1), ("removed", -1)):
             knots[column] = [
                 [self._names[j] for j in np.flatnonzero(changes[k] == sign)] for k in rows

@@ -30,5 +30,8 @@ class Rows(Protocol):
     def store(self, column: Column) -> Column:
         """A narrow column that is computed now and kept beside the blocks, to be read again."""
 
+    def hold(self, column: Column) -> Column:
+        """A matrix that many passes will read. It is stored if that takes little memory."""
+
     def collect(self, column: Column) -> Array:
         """A column's values on all rows. This is for results, and for rows that are few."""

@@ -155,6 +155,10 @@ class LocalRows:
     def store(self, column: Column) -> Column:
         return self.attach(self.collect(column))
 
+    def hold(self, column: Column) -> Column:
+        is_worth_it = not self.keeps_columns and self.count * column.width <= 4 * LARGE
+        return self.store(column) if is_worth_it else column
+
     def where(self, condition: Column) -> "LocalRows":
         own = np.flatnonzero(self.collect(condition))
         return LocalRows(len(own), self._width, np.asarray(self._where(own)))

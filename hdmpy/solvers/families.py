@@ -12,14 +12,20 @@ import scipy
 from hdmpy.arrays import Array
 
 LARGEST_EXPONENT = 700  # A little more would overflow.
+LEAST_SD = 1e-150  # Its square is the least weight that does not round to zero.
 
 
 class Family(Protocol):
     """All that the reweighting loop and the estimators know of a family."""
 
     @property
-    def largest_sd(self) -> float:
-        """A bound on the outcome's standard deviation, which takes σ's place in λ."""
+    def name(self) -> str: ...
+
+    @property
+    def largest_sd(self) -> float | None:
+        """A bound on the outcome's standard deviation. Without one, the outcome has units."""
+
+    def link(self, mean: Array) -> Array: ...
 
     def mean(self, linear_predictor: Array) -> Array: ...
 
@@ -33,7 +39,7 @@ class Family(Protocol):
         """Each row's deviance."""
 
     def escape(self, outcome: Array) -> Array:
-        """The sign in which a row's linear predictor can grow for ever and only fit better."""
+        """The sign in which a row's linear predictor can grow for ever and fit better, or zero."""
 
     def skewness(self, linear_predictor: Array) -> Array:
         """The slope of the log of the variance, for Firth's correction."""
@@ -46,7 +52,11 @@ class Family(Protocol):
 class Logit:
     """Outcomes of zero and one, whose log odds are linear."""
 
-    largest_sd: float = 0.5
+    name: str = "logit"
+    largest_sd: float | None = 0.5
+
+    def link(self, mean: Array) -> Array:
+        return scipy.special.logit(mean)
 
     def mean(self, linear_predictor: Array) -> Array:
         return scipy.special.expit(linear_predictor)
@@ -74,4 +84,46 @@ class Logit:
         return np.array([outcome.sum(), len(outcome) - outcome.sum()])
 
 
-LOGIT = Logit()
+@dataclass(frozen=True)
+class Poisson:
+    """Outcomes of zero or more, whose log mean is linear. They need not be counts."""
+
+    name: str = "Poisson"
+    largest_sd: float | None = None
+
+    def link(self, mean: Array) -> Array:
+        return np.log(mean)
+
+    def mean(self, linear_predictor: Array) -> Array:
+        return np.exp(np.minimum(linear_predictor, LARGEST_EXPONENT / 3))  # Its square must exist.
+
+    def variance(self, linear_predictor: Array) -> Array:
+        return self.mean(linear_predictor)
+
+    def residual(self, outcome: Array, linear_predictor: Array) -> Array:
+        return outcome - self.mean(linear_predictor)
+
+    def deviance(self, outcome: Array, linear_predictor: Array) -> Array:
+        is_positive = outcome > 0
+        size = np.where(is_positive, outcome, 1)
+        gap = np.minimum(linear_predictor - np.log(size), LARGEST_EXPONENT / 3)
+        return 2 * size * np.where(is_positive, np.expm1(gap) - gap, np.exp(gap))
+
+    def escape(self, outcome: Array) -> Array:
+        return np.where(outcome > 0, 0.0, -1.0)
+
+    def skewness(self, linear_predictor: Array) -> Array:
+        return np.ones(len(linear_predictor))
+
+    def information(self, outcome: Array) -> Array:
+        """The rows that are not zero."""
+        return np.array([np.count_nonzero(outcome)])
+
+
+def standard_deviation(family: Family, linear_predictor: Array) -> Array:
+    """The outcome's, by which a Newton step reweights each row."""
+    return np.sqrt(family.variance(linear_predictor)).clip(LEAST_SD)
+
+
+LOGIT, POISSON = Logit(), Poisson()
+FAMILIES: dict[str, Family | None] = {"gaussian": None, "logit": LOGIT, "poisson": POISSON}

@@ -1,7 +1,7 @@
 """One penalised regression, completed with its unpenalised terms and refitted."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from hdmpy.learners.problem import Selection
 from hdmpy.learners.responses import Responses
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column
+from hdmpy.solvers.families import Family
 
 MOST_TESTED = 100  # Coefficients that get degrees of freedom of their own under CR2.
 
@@ -27,6 +28,7 @@ class Coefficients:
     ----------
     residual : a weighted vector.
     cov : None for shrunk coefficients.
+    linear_predictor : that of a GLM.
     """
 
     ids: Index
@@ -35,6 +37,7 @@ class Coefficients:
     df_resid: int
     cov: Array | None = None
     degrees: Degrees | None = None
+    linear_predictor: Column | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,7 +58,11 @@ class PenalisedFit:
     shrunk: Coefficients
     reported: Coefficients
     refitted: Array
-    is_linear: bool
+    family: Family | None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.family is None
 
     @property
     def is_refitted(self) -> bool:
@@ -94,7 +101,7 @@ def linear_fit(
         shrunk=shrunk,
         reported=reported,
         refitted=refitted,
-        is_linear=True,
+        family=None,
     )
 
 
@@ -105,9 +112,13 @@ def glm_fit(
     covariance, slopes = Covariance.for_design(design, is_ols=False), _slopes(selection, controls)
     of_controls = np.zeros(sample.width)
     of_controls[controls] = slopes
-    left = sample.sqrt_weights * linear_predictor - sample.weighted.combine(of_controls)
+    left = sample.sqrt_weights * model.without_offset(linear_predictor) - sample.weighted.combine(
+        of_controls
+    )
     rest, residual = sample.unpenalised.slopes(left), model.residual(linear_predictor)
-    reported = shrunk = _shrunk(sample.unpenalised, rest, controls, slopes, residual)
+    shrunk = _shrunk(sample.unpenalised, rest, controls, slopes, residual)
+    reported = shrunk = replace(shrunk, linear_predictor=linear_predictor)
+    model = model.starting_at(linear_predictor)
 
     refitted = np.full(len(shrunk.ids), np.nan)
     if post:
@@ -130,7 +141,7 @@ def glm_fit(
         shrunk=shrunk,
         reported=reported,
         refitted=refitted,
-        is_linear=False,
+        family=model.family,
     )
 
 
@@ -172,6 +183,7 @@ def _refitted(regression: Regression, ids: Index, covariance: Covariance) -> Coe
         df_resid=regression.df_resid,
         cov=cov[places][:, places],
         degrees=degrees,
+        linear_predictor=regression.linear_predictor,
     )
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hdmpy.arrays import reciprocal
+from hdmpy.arrays import NOTHING, reciprocal
 from hdmpy.data.design import Design
-from hdmpy.effects.binary import explained, for_logit
+from hdmpy.effects.binary import explained, for_glm
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.sup_score import SupScoreTest, critical_value
 from hdmpy.learners.glm_lasso import select_glm
@@ -13,6 +13,7 @@ from hdmpy.learners.plug_in import Residuals
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.learners.responses import Responses
 from hdmpy.messages import check_between, check_count
+from hdmpy.solvers.families import Family
 from hdmpy.toolbox.refit import PenalisedFit, glm_fit, linear_fit
 
 
@@ -23,8 +24,8 @@ def plug_in_lasso(design: Design, options: LassoOptions) -> PenalisedFit:
     return linear_fit(design, selection, options.post)
 
 
-def plug_in_logit(design: Design, options: LassoOptions) -> PenalisedFit:
-    design, model = for_logit(design)
+def plug_in_glm(design: Design, options: LassoOptions, family: Family) -> PenalisedFit:
+    design, model = for_glm(design, family)
     problem = LassoProblem.of(design.sample, len(design.controls), is_for_glm=True)
     selection, linear_predictor = select_glm(options.plug_in(design), problem, model)
     with explained(design, "the outcome"):
@@ -32,16 +33,28 @@ def plug_in_logit(design: Design, options: LassoOptions) -> PenalisedFit:
 
 
 def sup_score(
-    options: LassoOptions, design: Design, alpha: float, draws: int, seed: int
+    options: LassoOptions,
+    family: Family | None,
+    design: Design,
+    alpha: float,
+    draws: int,
+    seed: int,
 ) -> SupScoreTest:
     """Test that every candidate's coefficient is zero."""
     check_between("alpha", alpha, 0, 1)
     check_count("draws", draws, 100)
-    if options.glm_steps:
-        design, _ = for_logit(design)
-    sample, rule = design.sample, options.plug_in(design)
-    problem = LassoProblem.of(sample, len(design.controls))
-    purged = sample.unpenalised.residual(sample.variables(design.outcome))
+    sample, outcome = design.sample, None
+    if family:
+        design, model = for_glm(design, family)
+        sample = design.sample
+    if family and not family.largest_sd:  # Its scores are those of the reweighted regression.
+        linear_predictor, _ = model.fit(NOTHING)
+        sample = sample.reweighted(model.sd(linear_predictor))
+        outcome = sample.adopt(
+            (model.residual(linear_predictor) / model.sd(linear_predictor))[:, None], 1
+        )
+    rule, problem = options.plug_in(design), LassoProblem.of(sample, len(design.controls))
+    purged = sample.unpenalised.residual(outcome or sample.variables(design.outcome))
     residual = Residuals.of(purged)
     score_sd = rule.score_sd(problem, residual)[:, 0]
     scores = np.abs(problem.candidates.xty(purged)[:, 0]) * reciprocal(score_sd)

@@ -10,6 +10,7 @@ import pandas as pd
 from hdmpy.arrays import Array
 from hdmpy.data.design import Design
 from hdmpy.formula.terms import label
+from hdmpy.learners.glm_path import PenalisedGLM
 from hdmpy.learners.objective import MOST_PREFETCHED, LeastSquares, Objective, Penalised
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.learners.responses import Responses
@@ -21,13 +22,14 @@ from hdmpy.messages import (
     check_used,
     nearest,
 )
+from hdmpy.solvers.families import Family
 
 ByTerm: TypeAlias = Mapping[str, float] | pd.Series
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Shape:
-    """The keywords that shape the penalty."""
+    """The keywords that shape the penalty, and the family if the model is not linear."""
 
     l1_ratio: float = 1.0
     sqrt: bool = False
@@ -37,6 +39,7 @@ class Shape:
     algorithm: str = "active_set"
     rescale: bool = False
     post: bool = False
+    family: Family | None = None
 
     def __post_init__(self) -> None:
         check_between("l1_ratio", self.l1_ratio, 0, 1, closed=True)
@@ -47,6 +50,14 @@ class Shape:
             check_flags(adaptive=self.adaptive)
         check_used(self.is_adaptive, "adaptive=", adaptive_power=(self.adaptive_power, 1))
         check_used(self.l1_ratio > 0, "l1_ratio above 0", algorithm=(self.algorithm, "active_set"))
+        check_used(
+            self.family is None,
+            'family="gaussian"',
+            l1_ratio=(self.l1_ratio, 1),
+            sqrt=(self.sqrt, False),
+            adaptive=(self.is_adaptive, False),
+            algorithm=(self.algorithm, "active_set"),
+        )
         if self.sqrt and (self.l1_ratio != 1 or self.algorithm != "active_set"):
             raise ValueError("sqrt=True needs l1_ratio=1 and the default algorithm.")
 
@@ -106,7 +117,11 @@ def _by_column(design: Design, keyword: str, given: ByTerm | None, default: floa
 
 
 def levels_of(
-    model: Penalised, lam: Any, n_lambdas: int, lambda_min_ratio: float | None, wide: bool = False
+    model: Penalised | PenalisedGLM,
+    lam: Any,
+    n_lambdas: int,
+    lambda_min_ratio: float | None,
+    wide: bool = False,
 ) -> Array:
     """The user's levels from the largest down, or the default grid."""
     if lam is None:

@@ -203,6 +203,26 @@ def add_arms_and_outcomes():
     add(hdmpy.telasso, "dense", f"y + e ~ {X}", treatment="g", cluster="id")
 
 
+def add_counts():
+    methods = [{}, {"method": "partialling_out"}, CROSS_FIT]
+    poisson = {"treatment": "d", "family": "poisson"}
+    for end, options in ERRORS.values():
+        add(hdmpy.pdslasso, "sparse", f"b ~ {X}{end}", exposure="w", **poisson, **options)
+    for method, (end, options) in product(methods, map(ERRORS.get, ("plain", "panel"))):
+        add(hdmpy.pdslasso, "dense", f"b ~ {X}{end}", keep="rare", **poisson, **method, **options)
+        add(hdmpy.pdslasso, "sparse", f"b ~ {X}{end}", **LOGIT, **method, **options)
+    add(hdmpy.pdslasso, "sparse", f"b + took ~ {X} | id", treatment="d + e", family="poisson")
+    add(hdmpy.pdslasso, "wide and dense", f"b ~ {WIDE}", **poisson)
+    add(hdmpy.telasso, "sparse", f"y ~ {X} | g", treatment="offer")
+    for end in ("", " | id + t"):
+        add(hdmpy.rlassopoisson, "sparse", f"b ~ {X}{end}", exposure="w", cluster="id")
+        add(hdmpy.rlassologit, "sparse", f"b ~ {X}{end}", post=False, keep="x9")
+    for family, end in product(("logit", "poisson"), ("", " | t")):
+        add(hdmpy.lasso, "sparse", f"b ~ {X}{end}", lam=20, family=family)
+        add(hdmpy.lasso_path, "sparse", f"b ~ {X}{end}", n_lambdas=4, family=family)
+        add(hdmpy.cvlasso, "sparse", f"b ~ {X}{end}", folds="fold", n_lambdas=3, family=family)
+
+
 def add_dummies():
     """These designs are large enough to be stored sparsely."""
     cells, instruments = "x0 + x1 + C(judge):C(g)", "z0:C(judge) + z1:C(judge)"
@@ -268,3 +288,4 @@ add_dummies()
 add_average_effects()
 add_toolbox()
 add_arms_and_outcomes()
+add_counts()

@@ -118,7 +118,7 @@ def learn(
 
 def _uses(model: Model, roles: Roles, columns: Columns) -> list[Use]:
     named = roles.columns
-    numbers = [*roles.outcomes, *filter(None, [named.get("weights")])]
+    numbers = [*roles.outcomes, *filter(None, map(named.get, ["weights", "exposure"]))]
     numbers += [slope for effect in roles.effects for slope in effect.slopes]
     numbers += [factor for term in columns.other_terms + roles.moderators for factor in term]
     groups = [factor for effect in roles.effects for factor in effect.term]

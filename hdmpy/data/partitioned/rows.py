@@ -82,6 +82,9 @@ class PartitionedRows:
     def store(self, column: Column) -> Column:
         return self._stored(column, filler=1)[0]  # On other rows, ones do no harm as divisors.
 
+    def hold(self, column: Column) -> Column:
+        return column
+
     def where(self, condition: Column) -> "PartitionedRows":
         inside, count = self._stored(condition, filler=0)
         return replace(self, count=count, inside=inside, codes=None, _route=None)

@@ -8,7 +8,8 @@ from hdmpy.effects.aipw.models import Models, Predictions, modelled_arms
 from hdmpy.effects.aipw.recipe import AverageEffect
 from hdmpy.effects.aipw.scores import AIPWEstimate, Scores
 from hdmpy.effects.learned import Report, control_ids, selected_by_lasso
-from hdmpy.learners.outside import Features, Learners, Predicted, shuffled
+from hdmpy.learners.cross_fitting import Predicted
+from hdmpy.learners.outside import Features, Learners, shuffled
 
 
 def learned_average_effect(design: Design, options: AIPWOptions) -> AverageEffect:

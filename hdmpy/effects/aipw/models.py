@@ -197,7 +197,7 @@ class ArmLearner:
         return _Probability(selection, values, separations)
 
     def _sides(self, separated: Separated) -> list[Column]:
-        return [self.arms.sample.unweighted.combine(own) for own in separated.directions]
+        return [own.on(self.arms.sample) for own in separated.directions]
 
     def _unseen(self, training: Sample) -> Column:
         """The rows whose kept terms a fit on these cannot predict, such as a level they lack."""

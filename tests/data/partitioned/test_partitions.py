@@ -112,8 +112,9 @@ def test_overlap_has_its_table_and_plot(data):
     expected, found = (CALLS["telasso"](own).overlap for own in (data, partitioned(data)))
     exact = ["count", "mean", "std", "min", "max"]
     assert_allclose(found.table[exact], expected.table[exact])
-    heights = [[bar.get_height() for bar in own.plot().patches] for own in (found, expected)]
-    assert heights[0][-80:] == heights[1][-80:] and sum(heights[0][-80:]) == 249
+    shares = [[arm.get_data().values for arm in own.plot().patches] for own in (found, expected)]
+    assert_allclose(*shares)
+    assert_allclose(np.sum(shares[0], axis=1), [-1, 1])
 
 
 def test_refits_check_the_data(data):

@@ -1,0 +1,202 @@
+"""A family's likelihood, and the least-squares problem that approximates it at a point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from hdmpy.arrays import Array, Sparse, cross
+from hdmpy.linalg.absorber import Absorber
+from hdmpy.linalg.fixed_effects import FixedEffect
+from hdmpy.rows.column import Column, Factored, derive, stack
+from hdmpy.rows.interface import Rows
+from hdmpy.rows.sums import Largest, level_sums
+from hdmpy.solvers.families import Family, standard_deviation
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Coefficients on a likelihood's columns, and the linear predictor, with any effects in it."""
+
+    coef: Array
+    linear_predictor: Column
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    """How a point fits, and the step that led to it.
+
+    Attributes
+    ----------
+    loss : half the deviance.
+    largest_move : the most that the whole of that step moves a linear predictor.
+    worst_move : the most that it moves one in a direction in which it cannot go on for ever.
+    """
+
+    loss: float
+    largest_move: float
+    worst_move: float
+
+
+class Reweighted(Protocol):
+    """A likelihood near a point. Any fixed effects follow the coefficients to their best values.
+
+    Attributes
+    ----------
+    score, hessian : X′W(y − μ) and X′WVX, with V the family's variances.
+    """
+
+    point: Point
+    progress: Progress
+
+    @property
+    def score(self) -> Array: ...
+
+    @property
+    def hessian(self) -> Array: ...
+
+    def move(self, step: Array) -> Column:
+        """What a step in the coefficients adds to the linear predictor."""
+
+    def after(self, step: Array, length: float = 1.0) -> "Reweighted":
+        """The problem after some share of that step."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Likelihood:
+    """A family's likelihood on a few dense columns and any fixed effects.
+
+    Attributes
+    ----------
+    columns : weighted.
+    outcome, offset : unweighted vectors. The offset is added to the linear predictor.
+    """
+
+    family: Family
+    rows: Rows
+    columns: Factored
+    outcome: Column
+    sqrt_weights: Column
+    offset: Column | None = None
+    effects: tuple[FixedEffect, ...] = ()
+
+    def combined(self, coef: Array) -> Column:
+        return (self.columns.columns @ (self.columns.mix @ coef)) / self.sqrt_weights
+
+    def point(self, coef: Array) -> Point:
+        """That of some coefficients, with no fixed effects."""
+        combined = self.combined(coef)
+        return Point(coef, combined + self.offset if self.offset else combined)
+
+    def near(self, point: Point) -> Reweighted:
+        if self.effects:
+            return _Absorbed(self, point.coef, point.linear_predictor, 0 * self.outcome)
+        return _Plain(self, point.coef, np.zeros(len(point.coef)))
+
+
+class _Plain:
+    """Without fixed effects, one pass gives all."""
+
+    def __init__(self, likelihood: Likelihood, coef: Array, step: Array) -> None:
+        self._likelihood, self.point = likelihood, likelihood.point(coef)
+        mix = likelihood.columns.mix
+        progress, score, hessian = likelihood.rows.sum(
+            _plain_sums,
+            likelihood.family,
+            likelihood.columns.columns,
+            likelihood.outcome,
+            likelihood.sqrt_weights,
+            self.point.linear_predictor,
+            likelihood.combined(step),
+        )
+        self.progress = Progress(*progress)
+        self.score, self.hessian = score @ mix, mix.T @ hessian @ mix
+
+    def move(self, step: Array) -> Column:
+        return self._likelihood.combined(step)
+
+    def after(self, step: Array, length: float = 1.0) -> "_Plain":
+        return _Plain(self._likelihood, self.point.coef + length * step, step)
+
+
+class _Absorbed:
+    """The fixed effects are solved for anew under each point's weights, and then eliminated."""
+
+    def __init__(
+        self, likelihood: Likelihood, coef: Array, linear_predictor: Column, move: Column
+    ) -> None:
+        rows, self._likelihood = likelihood.rows, likelihood
+        stored = rows.store(stack(linear_predictor, move))
+        self.point = Point(coef, stored[:, 0])
+        vectors = likelihood.outcome, likelihood.sqrt_weights, stored[:, 0], stored[:, 1]
+        self.progress = Progress(*rows.sum(_progress, likelihood.family, *vectors))
+
+    @cached_property
+    def _eliminated(self) -> tuple[Absorber, Array, Array]:
+        """The effects' coefficients, and the Gram matrix net of them.
+
+        Both are of the likelihood's columns and then of the working residual.
+        """
+        own, linear_predictor = self._likelihood, self.point.linear_predictor
+        sd = own.rows.store(derive(standard_deviation, own.family, linear_predictor))
+        absorber = Absorber(own.rows, own.effects, own.sqrt_weights * sd)
+        residual = own.sqrt_weights * derive(own.family.residual, own.outcome, linear_predictor)
+        gram, by_level = own.rows.sum(
+            _absorbed_sums, own.columns.columns, residual, sd, absorber.matrix
+        )
+        coefficients = absorber.solve(by_level, gram.diagonal())
+        mix = np.pad(own.columns.mix, (0, 1))
+        mix[-1, -1] = 1
+        gram = mix.T @ (gram - cross(by_level, coefficients)) @ mix
+        return absorber, coefficients @ mix, (gram + gram.T) / 2
+
+    @property
+    def score(self) -> Array:
+        return self._eliminated[2][-1, :-1]
+
+    @property
+    def hessian(self) -> Array:
+        return self._eliminated[2][:-1, :-1]
+
+    def move(self, step: Array) -> Column:
+        own, (absorber, coefficients, _) = self._likelihood, self._eliminated
+        move = own.combined(step)
+        levels = absorber.levels(coefficients @ np.append(-step, 1))
+        for effect, values in zip(own.effects, levels, strict=True):
+            move = move + effect.fitted(values)
+        return move
+
+    def after(self, step: Array, length: float = 1.0) -> "_Absorbed":
+        move, point = self.move(step), self.point
+        coef, linear_predictor = point.coef + length * step, point.linear_predictor + length * move
+        return _Absorbed(self._likelihood, coef, linear_predictor, move)
+
+
+def _progress(
+    family: Family, outcome: Array, sqrt_weights: Array, linear_predictor: Array, move: Array
+) -> tuple[float, Largest, Largest]:
+    loss = sqrt_weights**2 @ family.deviance(outcome, linear_predictor) / 2
+    escape, size = family.escape(outcome), np.abs(move)
+    return loss, Largest(size.max()), Largest(np.where(escape, -escape * move, size).max())
+
+
+def _plain_sums(
+    family: Family,
+    columns: Array,
+    outcome: Array,
+    sqrt_weights: Array,
+    linear_predictor: Array,
+    move: Array,
+) -> tuple[Any, Array, Array]:
+    score = (sqrt_weights * family.residual(outcome, linear_predictor)) @ columns
+    reweighted = columns * np.sqrt(family.variance(linear_predictor))[:, None]
+    progress = _progress(family, outcome, sqrt_weights, linear_predictor, move)
+    return progress, score, reweighted.T @ reweighted
+
+
+def _absorbed_sums(columns: Array, residual: Array, sd: Array, matrix: Sparse) -> tuple[Array, Any]:
+    reweighted = np.empty((len(sd), columns.shape[1] + 1), order="F")
+    np.multiply(columns, sd[:, None], out=reweighted[:, :-1])
+    reweighted[:, -1] = residual / sd
+    return reweighted.T @ reweighted, level_sums(matrix, reweighted)
