@@ -231,7 +231,7 @@ def rlassopoisson(
     exposure : str, optional
         The column of time or population at risk, in levels.
     data, keep, cluster, weights, weight_type, cov_type, small_sample, missing, penalty, post, seed
-        As in `rlasso`. The default covariance is HC1.
+        As in `rlasso`.
     bandwidth, kernel, time, panel
         As in `rlasso`.
 

@@ -26,7 +26,7 @@ from hdmpy.learners.problem import LassoProblem, Selection
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import Column
-from hdmpy.solvers.families import LOGIT, Family
+from hdmpy.solvers.families import LOGIT, POISSON, Family
 from hdmpy.solvers.reweighting import Diverged
 
 LEAST_ROWS = 4  # For each fixed effect of a logit.
@@ -62,7 +62,8 @@ class GLMEffects(EffectFit):
 def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
     targets = design.treatments
     design, model = for_glm(design, options.family, targets if options.frees_targets else NOTHING)
-    sample, covariance = design.sample, Covariance.for_design(design, is_ols=False)
+    sample = design.sample
+    covariance = Covariance.for_design(design, prefers_hc3=options.family == POISSON)
 
     # 1. A post-Lasso fit of the outcome on the treatments and the candidates, and
     # 2. a Lasso of each treatment, with rows weighted by that fit's variance.

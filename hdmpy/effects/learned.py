@@ -43,7 +43,7 @@ def learned_linear(design: Design, options: LinearOptions) -> LinearEffects:
     learning = Learning(design, options.learners, options.cross_fitting, targets)
     for folds in learning.splits():
         net = learning.net_design(folds, targets)
-        covariance = Covariance.for_design(net, is_ols=True)
+        covariance = Covariance.for_design(net, prefers_hc3=True)
         estimate = least_squares(net, targets, covariance, net.sample.unpenalised)
         splits.append(replace(estimate, design=net))
     return LinearEffects(
@@ -66,7 +66,7 @@ def learned_iv(design: Design, options: IVOptions) -> IVEffects:
     for folds in learning.splits():
         net = learning.net_design(folds, targets)
         stages = Stages(
-            net, Covariance.for_design(net, is_ols=False), NOTHING, net.kept_instruments
+            net, Covariance.for_design(net, prefers_hc3=False), NOTHING, net.kept_instruments
         )
         splits.append(replace(stages.two_stage(), design=net))
     published = median_over_splits(splits)

@@ -38,7 +38,7 @@ def one_at_a_time(design: Design, options: LinearOptions) -> LinearEffects:
     if len(design.treatments) == 1:
         return partially_linear(design, options)
     problem = lasso_problem(design, len(design.controls) + len(design.treatments), options)
-    covariance = Covariance.for_design(design, is_ols=True)
+    covariance = Covariance.for_design(design, prefers_hc3=True)
 
     by_parents: dict[tuple[int, ...], list[int]] = {}
     for target in design.treatments.tolist():

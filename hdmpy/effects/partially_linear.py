@@ -107,7 +107,7 @@ def final_step(
 ) -> LinearEffects:
     """The published estimate, by the method that was asked for."""
     sample, ids = design.sample, learner.responses.ids
-    targets, covariance = ids[1:], covariance or Covariance.for_design(design, is_ols=True)
+    targets, covariance = ids[1:], covariance or Covariance.for_design(design, prefers_hc3=True)
     selected = sample.with_indicators(union(design.included, *(own.chosen for own in selections)))
     controls = sample.controlling(selected)
 

@@ -53,8 +53,11 @@ class Covariance:
     fits_persistence: bool = True
 
     @classmethod
-    def for_design(cls, design: Design, is_ols: bool) -> "Covariance":
-        """The user's choice, or the default: CR1 with clusters, HC3 for plain OLS, else HC1."""
+    def for_design(cls, design: Design, prefers_hc3: bool) -> "Covariance":
+        """The user's choice, or the default: CR1 with clusters, and else HC1.
+
+        Least squares and Poisson regression prefer HC3, which they get without fixed effects.
+        """
         model, sample = design.model, design.sample
         kind = "HAC" if model.is_serial else model.cov_type
         if not model.small_sample:
@@ -62,7 +65,7 @@ class Covariance:
         elif sample.score_variance.clusters and kind in (None, "cluster", "HC1"):
             kind = "CR1"
         elif kind is None:
-            kind = "HC3" if is_ols and not sample.effects else "HC1"
+            kind = "HC3" if prefers_hc3 and not sample.effects else "HC1"
         adapts = model.cov_type is None and model.small_sample
         return cls._of(sample, str(kind), model.small_sample, adapts)
 

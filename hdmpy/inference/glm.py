@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -60,6 +60,7 @@ class GLM:
     outcome: Column
     offset: Column | None = None
     start: Column | None = None
+    _fits: dict[object, tuple[Column, Separated]] = field(default_factory=dict)
 
     @property
     def informative_rows(self) -> int:
@@ -152,8 +153,17 @@ class GLM:
     def fit(self, controls: Index) -> tuple[Column, Separated]:
         """The linear predictor from the kept columns and some controls, and what they separate.
 
-        On separated rows it is infinite.
+        On separated rows it is infinite. The steps of an estimator often ask for the same fit, so
+        the copies of a model share theirs.
         """
+        sample = self.sample
+        columns = frozenset([*sample.intercept, *sample.kept, *controls])
+        key = sample.rows, self.offset, columns
+        if key not in self._fits:
+            self._fits[key] = self._fit(controls)
+        return self._fits[key]
+
+    def _fit(self, controls: Index) -> tuple[Column, Separated]:
         separated, rest = Separated(among=self.sample.nobs), self
         signs = derive(self.family.escape, self.outcome)
         infinite = choose(signs > 0, np.inf, -np.inf)
@@ -239,7 +249,9 @@ class GLM:
         rows = self.sample.rows
         regressors = with_targets(controls, self.sample.variables(targets), targets)
         linear_predictor = self._firth(regressors)
-        firth = self._reweighted_regression(linear_predictor, controls.ids, covariance, targets)
+        firth = self._reweighted_regression(
+            linear_predictor, controls.ids, covariance, targets, is_firth=True
+        )
 
         # One Newton step leads from there to the maximum.
         standardised = firth.residual / self.sd(linear_predictor)
@@ -257,32 +269,45 @@ class GLM:
             linear_predictor = (self._firth if is_firth else self._newton)(regressors(self.sample))
         except Diverged:
             return None
-        return self._at(linear_predictor, regressors, covariance, targets)
+        return self._at(linear_predictor, regressors, covariance, targets, is_firth)
 
     def _firth(self, regressors: Projection) -> Column:
         found = maximise_with_firth(self.likelihood(regressors.dense_columns()))
         return self.sample.rows.store(found.linear_predictor)
 
     def _reweighted_regression(
-        self, linear_predictor: Column, controls: Index, covariance: Covariance, targets: Index
+        self,
+        linear_predictor: Column,
+        controls: Index,
+        covariance: Covariance,
+        targets: Index,
+        is_firth: bool = False,
     ) -> Regression:
         def regressors(sample: Sample) -> Projection:
             sample.prefetch(union(controls, targets))
             return with_targets(sample.controlling(controls), sample.variables(targets), targets)
 
-        return self._at(linear_predictor, regressors, covariance, targets)
+        return self._at(linear_predictor, regressors, covariance, targets, is_firth)
 
     def _at(
-        self, linear_predictor: Column, on: Regressors, covariance: Covariance, targets: Index
+        self,
+        linear_predictor: Column,
+        on: Regressors,
+        covariance: Covariance,
+        targets: Index,
+        is_firth: bool,
     ) -> Regression:
         """At its maximum the model is a weighted regression, which gives the usual sandwiches."""
         sd, residual = self.sd(linear_predictor), self.residual(linear_predictor)
         reweighted = self.sample.reweighted(sd)
         regressors = on(reweighted)
         standardised = residual / sd
+        response = reweighted.sqrt_weights * self.without_offset(linear_predictor)
+        if not is_firth:  # At a maximum the fit is the same, and one that is not exact is quicker.
+            response = response + standardised
         if covariance.kind == "nonrobust":  # The variance is known.
             standardised, covariance = ONES, replace(covariance, small_sample=False)
-        coef = regressors.slopes(reweighted.sqrt_weights * self.without_offset(linear_predictor))
+        coef = regressors.fit(reweighted.adopt(response[:, None], 1))[0][:, 0]
         regression = with_covariance(
             regressors,
             coef,

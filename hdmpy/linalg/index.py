@@ -30,7 +30,13 @@ class LinearIndex:
         """The least-squares fits of an unweighted matrix. Absent levels get the value `unseen`."""
         weighted, coef = sample.sqrt_weights[:, None] * values, np.zeros((sample.width, count))
         coef[regressors.ids] = regressors.coefficients(regressors.purge(weighted, count))
-        found = sample.absorbed.fixed_effects(weighted - sample.weighted.combine(coef), count)
+        return cls.completed(sample, coef, values, unseen)
+
+    @classmethod
+    def completed(cls, sample: Sample, coef: Array, values: Column, unseen: float) -> "LinearIndex":
+        """The same, if the columns' coefficients are known and only the effects are not."""
+        left = sample.sqrt_weights[:, None] * values - sample.weighted.combine(coef)
+        found = sample.absorbed.fixed_effects(left, coef.shape[1])
         pairs = zip(sample.effects, found, strict=True)
         return cls(coef, tuple(effect.widened(own, unseen) for effect, own in pairs))
 

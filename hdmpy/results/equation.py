@@ -92,13 +92,28 @@ class Equation:
 
     @classmethod
     def of_glm(
-        cls, design: Design, family: Family, ids: Index, linear_predictor: Column
+        cls,
+        design: Design,
+        family: Family,
+        ids: Index,
+        linear_predictor: Column,
+        coef: Array | None = None,
     ) -> "Equation":
-        """From a linear predictor, which these columns and the fixed effects make up."""
+        """From a linear predictor, which these columns and the fixed effects make up.
+
+        Their coefficients, if given, save some passes.
+        """
         sample, model = design.sample, GLM(family, design.sample, design.observed, design.offset)
-        regressors, values = sample.controlling(ids), model.without_offset(linear_predictor)
-        index = LinearIndex.fitted(sample, regressors, values[:, None], 1, unseen=np.nan).first
-        linear = design.predictor(regressors.ids, index.coef[regressors.ids], index.effects)
+        values = model.without_offset(linear_predictor)[:, None]
+        if coef is None:
+            regressors = sample.controlling(ids)
+            ids, index = regressors.ids, LinearIndex.fitted(sample, regressors, values, 1, np.nan)
+        else:
+            known = np.zeros((sample.width, 1))
+            known[ids, 0] = coef
+            index = LinearIndex.completed(sample, known, values, unseen=np.nan)
+        index = index.first
+        linear = design.predictor(ids, index.coef[ids], index.effects)
         predict = design.mean(family.mean, linear)
         return cls.of(design, model.residual(linear_predictor), predict, index.effects)
 

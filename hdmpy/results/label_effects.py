@@ -153,7 +153,10 @@ class Labeller:
         ids, coef = regression.ids[is_named], regression.coef[is_named]
         if isinstance(self._fit, GLMEffects) and regression.linear_predictor:
             design, family = estimate.design or self._fit.design, self._fit.model.family
-            return Equation.of_glm(design, family, self._columns(), regression.linear_predictor)
+            if estimate.partialled_out:
+                return Equation.of_glm(design, family, self._columns(), regression.linear_predictor)
+            uncorrected = coef if regression.correction is None else coef - regression.correction
+            return Equation.of_glm(design, family, ids, regression.linear_predictor, uncorrected)
         if estimate.partialled_out:
             total, shift = estimate.partialled_out.slopes.copy(), estimate.partialled_out.held_out
             total[ids] += coef

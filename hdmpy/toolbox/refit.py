@@ -15,7 +15,7 @@ from hdmpy.learners.problem import Selection
 from hdmpy.learners.responses import Responses
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column
-from hdmpy.solvers.families import Family
+from hdmpy.solvers.families import POISSON, Family
 
 MOST_TESTED = 100  # Coefficients that get degrees of freedom of their own under CR2.
 
@@ -74,7 +74,10 @@ def linear_fit(
 ) -> PenalisedFit:
     """`free` are candidates that went unpenalised."""
     sample, controls = design.sample, _controls(design, selection, post)
-    covariance, unpenalised = Covariance.for_design(design, is_ols=True), sample.controlling(free)
+    covariance, unpenalised = (
+        Covariance.for_design(design, prefers_hc3=True),
+        sample.controlling(free),
+    )
     slopes = _slopes(selection, controls)
     net = Responses(np.append(design.outcome, controls), np.append(1, -slopes)[:, None])
     rest, residual = unpenalised.fit(net.on(sample))
@@ -109,7 +112,8 @@ def glm_fit(
     design: Design, model: GLM, selection: Selection, linear_predictor: Column, post: bool
 ) -> PenalisedFit:
     sample, controls = design.sample, _controls(design, selection, post)
-    covariance, slopes = Covariance.for_design(design, is_ols=False), _slopes(selection, controls)
+    covariance = Covariance.for_design(design, prefers_hc3=model.family == POISSON)
+    slopes = _slopes(selection, controls)
     of_controls = np.zeros(sample.width)
     of_controls[controls] = slopes
     left = sample.sqrt_weights * model.without_offset(linear_predictor) - sample.weighted.combine(

@@ -58,7 +58,7 @@ def sup_score(
     residual = Residuals.of(purged)
     score_sd = rule.score_sd(problem, residual)[:, 0]
     scores = np.abs(problem.candidates.xty(purged)[:, 0]) * reciprocal(score_sd)
-    absorption = Covariance.for_design(design, is_ols=True).absorption
+    absorption = Covariance.for_design(design, prefers_hc3=True).absorption
     statistic = float(scores.max(initial=0) / np.sqrt(absorption))
 
     null = rule.null_scores(problem, residual, score_sd, draws, seed)

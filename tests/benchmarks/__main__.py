@@ -5,10 +5,19 @@ import warnings
 
 from tests.benchmarks.costs import costs
 from tests.benchmarks.partitioned import dask_frame
-from tests.benchmarks.peers import cross_fitting, cvlasso, elsewhere, ivlasso, pdslasso, rlasso
+from tests.benchmarks.peers import (
+    cross_fitting,
+    cvlasso,
+    elsewhere,
+    ivlasso,
+    pdslasso,
+    poisson,
+    rlasso,
+)
 from tests.benchmarks.scale import scale
 
-ORDER = pdslasso, elsewhere, rlasso, ivlasso, cross_fitting, cvlasso, scale, costs, dask_frame
+ORDER = [pdslasso, elsewhere, rlasso, ivlasso, poisson, cross_fitting, cvlasso]
+ORDER += [scale, costs, dask_frame]
 TABLES = {table.__name__: table for table in ORDER}
 
 if __name__ == "__main__":  # Dask's workers import this file too.

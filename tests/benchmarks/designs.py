@@ -50,3 +50,17 @@ def _with_pairs(data, outcome, treatment, controls):
     x = np.array(model_matrix(f"0 + ({controls})**2", data), dtype=float)
     x = x[:, np.abs(np.linalg.qr(x - x.mean(axis=0), mode="r").diagonal()) > 1e-6]
     return x, data[treatment].to_numpy(dtype=float), data[outcome].to_numpy(dtype=float)
+
+
+def counts(n, p, levels):
+    """Overdispersed counts with two fixed effects, and five controls that matter."""
+    rng = np.random.default_rng(0)
+    x, unit, period = (
+        rng.normal(size=(n, p)),
+        rng.integers(levels, size=n),
+        rng.integers(20, size=n),
+    )
+    signal = 0.2 * x[:, :5].sum(axis=1) + 0.5 * rng.normal(size=levels)[unit] + period / 40
+    d = 0.5 * signal + rng.normal(size=n)
+    y = rng.poisson(np.exp(0.2 * d + signal) * rng.gamma(4, 1 / 4, n))
+    return frame(y=y, d=d, x=x).assign(unit=unit, period=period)

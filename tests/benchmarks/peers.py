@@ -4,6 +4,7 @@ from functools import partial
 
 import doubleml
 import numpy as np
+import pyfixest
 import statspai
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LassoCV, LogisticRegressionCV, lasso_path
@@ -57,6 +58,38 @@ def elsewhere():
         ours, default, theirs = seconds(plain, guarded, peer)
         ratios = f"{theirs / ours:.1f}×", f"{theirs / default:.1f}×"
         row(name, f"{len(x):,} × {x.shape[1]:,}", f"{theirs:.3g}", *ratios)
+
+
+def poisson():
+    """Two fixed effects. The peers take every control, also where ours selects among them."""
+    columns = "n × p", "Levels", "Controls", "Peer (s)", "`safeguard=False`", "Defaults"
+    header("Poisson against the faster of pyfixest and statspai", *columns)
+    for n, p, levels in [
+        (200_000, 20, 2000),
+        (200_000, 100, 2000),
+        (10_000, 20, 1000),
+        (10_000, 100, 200),
+    ]:
+        data, controls = designs.counts(n, p, levels), " + ".join(f"x{j}" for j in range(p))
+        formula, is_kept = f"y ~ d + {controls} | unit + period", p < 100
+        peers = [
+            partial(pyfixest.fepois, formula, data, vcov="hetero"),
+            partial(statspai.fast.fepois, formula, data, vcov="hc1"),
+        ]
+        guarded = partial(
+            hdmpy.pdslasso,
+            f"y ~ {1 if is_kept else controls} | unit + period",
+            data,
+            treatment="d",
+            keep=controls if is_kept else None,
+            family="poisson",
+        )
+        for peer in peers:
+            assert_allclose(guarded().safeguard.all_controls.params["d"], peer().coef()["d"], 1e-5)
+        ours, default, *theirs = seconds(partial(guarded, safeguard=False), guarded, *peers)
+        ratios = f"{min(theirs) / ours:.1f}×", f"{min(theirs) / default:.1f}×"
+        kind = "kept" if is_kept else "selected"
+        row(f"{n:,} × {p}", f"{levels:,} + 20", kind, f"{min(theirs):.3g}", *ratios)
 
 
 def cross_fitting():

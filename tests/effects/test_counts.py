@@ -92,7 +92,7 @@ def test_separated_rows_are_set_aside_and_counted(data):
     data = data.assign(joint=np.sin(data.id) + is_separated)
     fit = poisson(f"count ~ {X} | id", data, keep="joint")
     assert_same(fit, poisson(f"count ~ {X} | id", data[~is_separated]))
-    assert f"{is_separated.sum()} rows" in str(fit.summary())
+    assert f"{is_separated.sum()} dropped (set aside as perfectly predicted" in str(fit.summary())
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_every_control_kept(case):
         expected["deviance"]
     )
     errors = {
-        "se_robust_fixest": {},
+        "se_robust_fixest": {"cov_type": "HC1"},
         "se_robust_raw": {"cov_type": "HC0"},
         "se_cluster_fixest": {"cluster": spec.get("cluster"), "cov_type": "CR1"},
         "se_cluster_raw": {"cluster": spec.get("cluster"), "small_sample": False},

@@ -75,7 +75,7 @@ class Arms:
 
     def __init__(self, design: Design, options: AIPWOptions) -> None:
         self.design, self.options, self.sample = design, options, design.sample
-        self.covariance = Covariance.for_design(design, is_ols=False)
+        self.covariance = Covariance.for_design(design, prefers_hc3=False)
         self.is_local = len(design.roles.treatments) == 2
         self.targets = design.treatments[:1] if self.is_local else design.treatments
         self.assignment = design.treatments[1:] if self.is_local else design.treatments

@@ -87,5 +87,5 @@ def anderson_rubin_on_all(controls: Index, design: Design) -> AndersonRubin | No
             f"The Anderson-Rubin set takes up to {MOST_JOINT} instruments, in at most half the "
             "rows. Use sup_score_set."
         )
-    stages = Stages(design, Covariance.for_design(design, is_ols=False), controls, instruments)
+    stages = Stages(design, Covariance.for_design(design, prefers_hc3=False), controls, instruments)
     return stages.anderson_rubin() if len(stages.instruments) else None

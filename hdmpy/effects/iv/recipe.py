@@ -59,7 +59,7 @@ class IVEffects(EffectFit):
 
 
 def instrumental_variables(design: Design, options: IVOptions) -> IVEffects:
-    sample, covariance = design.sample, Covariance.for_design(design, is_ols=False)
+    sample, covariance = design.sample, Covariance.for_design(design, prefers_hc3=False)
     problem = iv_problem(design, options)
 
     # 1. Lassos of the outcome and of each target on the controls, and
