@@ -29,8 +29,9 @@ from hdmpy.rows.column import Column
 from hdmpy.solvers.families import LOGIT, POISSON, Family
 from hdmpy.solvers.reweighting import Diverged
 
-LEAST_ROWS = 4  # For each fixed effect of a logit.
-LEFT_OF_BIAS = 0.5  # Its correction in standard errors, over those rows, is about the bias left.
+LEAST_ROWS = 3  # For each fixed effect of a logit.
+LEFT_OF_BIAS = 3  # In simulations with T rows for each, the correction leaves 3/T² of itself.
+MOST_BIAS = 0.5  # In standard errors. It costs three points of coverage.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -215,7 +216,7 @@ def check_group_sizes(design: Design, estimate: Estimate) -> None:
     sample = (estimate.design or design).sample
     rows_per_effect = sample.nobs / sample.absorbed.rank
     moves = np.abs(regression.correction[regression.targets]) / np.sqrt(estimate.cov.diagonal())
-    if rows_per_effect < LEAST_ROWS or moves.max() / rows_per_effect > LEFT_OF_BIAS:
+    if rows_per_effect < LEAST_ROWS or moves.max() * LEFT_OF_BIAS / rows_per_effect**2 > MOST_BIAS:
         raise ValueError(
             f"With {rows_per_effect:.1f} informative rows for each fixed effect, a logit's bias "
             "is too large to correct, and its interval would mislead. Absorb coarser effects, or "
@@ -239,7 +240,9 @@ def _check_floor(fit: GLMEffects, candidates: Index) -> Check | None:
     model, targets = fit.model, fit.targets
 
     def refit(controls: Projection, whole: bool) -> Estimate:
-        covariance = fit.covariance.for_many_controls(controls)
+        covariance = fit.covariance
+        if covariance.kind != "HC3":  # With many controls, HC2 is too small for a Poisson model.
+            covariance = covariance.for_many_controls(controls)
         return estimate_of(fit.design, model.regress_on_many(controls, covariance, targets))
 
     rows, spare = model.informative_rows, len(targets) - 1

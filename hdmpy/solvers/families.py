@@ -116,8 +116,8 @@ class Poisson:
         return np.ones(len(linear_predictor))
 
     def information(self, outcome: Array) -> Array:
-        """The rows that are not zero."""
-        return np.array([np.count_nonzero(outcome)])
+        """Zeros inform a fit too, but only as many of them as there are other rows."""
+        return np.array([len(outcome), 2 * np.count_nonzero(outcome)], dtype=float)
 
 
 def standard_deviation(family: Family, linear_predictor: Array) -> Array:

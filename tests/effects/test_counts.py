@@ -222,3 +222,13 @@ def test_cross_validation_averages_held_out_deviances(data, family):
     path = hdmpy.lasso_path(formula, data, family=family, lam=levels)
     single = hdmpy.lasso(formula, data, family=family, lam=60)
     assert_allclose(path.params.loc[60, single.selected], single.params[single.selected], 1e-6)
+
+
+def test_telasso_keeps_its_interval_when_a_cluster_has_one_treated_row():
+    """The effects lie within the clusters, so the estimate is a mean of the clusters' own."""
+    rng, unit = np.random.default_rng(0), np.arange(1200) // 60
+    d = 1.0 * (np.arange(1200) % 60 < np.where(unit, 30, 1))
+    data = pd.DataFrame({"d": d, "id": unit, "y": d + rng.normal(size=1200)})
+    fit = hdmpy.telasso("y ~ 1 | id", data, treatment="d", cluster="id")
+    gaps = data.groupby(["id", "d"]).y.mean().unstack().diff(axis=1)[1]
+    assert (fit.params.item(), fit.bse.item()) == approx((gaps.mean(), gaps.sem()), 1e-3)

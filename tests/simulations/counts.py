@@ -65,17 +65,17 @@ def dense_draw(name, count, size, rng, n=250):
     """Equal coefficients with Σβ²√n = size, which is about the bias in standard errors."""
     x = normal(rng, n, count)
     signal = x.sum(axis=1) * np.sqrt(size / count / n**0.5)
-    d = signal + rng.normal(size=n)
-    mean = np.exp(EFFECT * d / 2 + signal)  # With half the effect, no few rows carry the fit.
-    fit = pds("y ~ X", {"X": x, "d": d / 2, "y": OUTCOMES[name](rng, mean)}, family="poisson")
+    d = (signal + rng.normal(size=n)) / 2
+    y = OUTCOMES[name](rng, np.exp(EFFECT * d + signal))
+    fit = pds("y ~ X", {"X": x, "d": d, "y": y}, family="poisson")
     return covered(fit.safeguard.published.conf_int(), EFFECT), covered(fit.conf_int(), EFFECT)
 
 
 def floor(pool, draws):
     print_header("Outcome", "p/n", "Published", "Default", "Worst at")
-    sizes = 0, 0.5, 1, 2, 4
+    sizes = 0, 0.5, 1, 1.5, 2.2, 4
     for name in ("Poisson", "Overdispersed"):
-        for count in (25, 62):
+        for count in (25, 62, 100):
             found = [shares(pool, partial(dense_draw, name, count, size), draws) for size in sizes]
             published, default = np.array(found)[:, :, 0].T
             worst = sizes[default.argmin()]
@@ -112,8 +112,8 @@ def small_groups(pool, draws):
         print_row(estimator, f"{n:,}", size, 1 - len(given) / len(found), *means)
 
 
-GROUPS = [("Logit", n, size) for n in (1000, 10_000) for size in (3, 5, 10, 25)]
-GROUPS += [("`telasso`", 2000, size) for size in (10, 20, 50)]
+GROUPS = [("Logit", n, size) for n in (1000, 10_000) for size in (3, 4, 6, 10, 25)]
+GROUPS += [("`telasso`", 2000, size) for size in (20, 50)]
 TABLES = {table.__name__: table for table in (outcomes, floor, small_groups)}
 
 if __name__ == "__main__":

@@ -105,6 +105,17 @@ class Arms:
             )
 
     @property
+    def has_nested_effects(self) -> bool:
+        """Whether the levels of some fixed effect lie within clusters."""
+        design, sample = self.design, self.sample
+        effects = (design.dataset.grouping(own.term)[1] for own in design.roles.dummied)
+        return any(
+            groups.is_constant(sample.rows, clusters.codes)
+            for groups in effects
+            for clusters in sample.score_variance.clusters
+        )
+
+    @property
     def count(self) -> int:
         return len(self.labels)
 

@@ -11,6 +11,7 @@ from hdmpy.effects.aipw.arms import LEAST_ARM, SMALL_ARM, Arms
 from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions
 from hdmpy.effects.aipw.small_arms import ArmRegression, corrected
 from hdmpy.effects.estimate import Estimate, median_over_splits, side_by_side
+from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.few_clusters import FEW, cluster_shares, effective_clusters
 from hdmpy.inference.influence import Influence
 from hdmpy.inference.sandwich import Precision
@@ -20,6 +21,7 @@ from hdmpy.rows.sums import together
 
 NO_TAKE_UP = 1e-9  # An instrument that moves the treatment by less identifies nothing.
 OVERALL = Moderators(["all"], ONES[:, None], np.eye(1))
+LEAST_DEGREES = 0.1  # Of freedom, where one cluster carries the estimate. It then bounds nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,12 @@ class Scores:
                 )
         residual, effects = sample.sqrt_weights * residual, sample.sqrt_weights * scale * effects
         found = corrected(sample, arms.covariance, regressions, weights, residual, effects)
+        if effective is not None and np.any(found.precision.lone) and arms.has_nested_effects:
+            # An error that such an effect fits exactly still shows, in its own cluster's score.
+            degrees = Degrees(np.maximum(effective - 1, LEAST_DEGREES))
+            return replace(
+                plain, precision=Precision(arms.covariance.kind, degrees, effective=effective)
+            )
         return replace(plain, cov=found.cov, influence=found.influence, precision=found.precision)
 
     @property
