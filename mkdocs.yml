@@ -21,6 +21,7 @@ nav:
   - choosing.md
   - formulas.md
   - results.md
+  - counts.md
   - heterogeneity.md
   - omitted_variables.md
   - learners.md

@@ -17,7 +17,8 @@ from hdmpy.api.outcomes import for_each_outcome
 from hdmpy.data.design import Design
 from hdmpy.data.model import Model
 from hdmpy.effects import many_outcomes
-from hdmpy.effects.generalised_linear import GLMEffects, GLMOptions, generalised_linear
+from hdmpy.effects.generalised_linear import GLMEffects, generalised_linear
+from hdmpy.effects.glm_lassos import GLMOptions
 from hdmpy.effects.partially_linear import LinearEffects, LinearOptions
 from hdmpy.effects.recipes import linear
 from hdmpy.formula.roles import Fragment

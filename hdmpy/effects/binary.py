@@ -8,7 +8,8 @@ import numpy as np
 from hdmpy.arrays import NOTHING, Array, Index
 from hdmpy.data.design import Design
 from hdmpy.inference.glm import GLM, Separation
-from hdmpy.inference.regression import Collinear, with_targets
+from hdmpy.inference.regression import Collinear, Regression, with_targets
+from hdmpy.linalg.sample import Sample
 from hdmpy.messages import counted, listing
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.interface import Rows
@@ -16,6 +17,9 @@ from hdmpy.rows.sums import extremes, total
 from hdmpy.solvers.families import LOGIT, Family
 
 EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
+LEAST_ROWS = 3  # For each fixed effect of a logit.
+LEFT_OF_BIAS = 3  # In simulations with T rows for each, the correction leaves 3/T² of itself.
+MOST_BIAS = 0.5  # In standard errors. It costs three points of coverage.
 
 
 def as_binary(rows: Rows, role: str, name: str, values: Column) -> tuple[Column, float]:
@@ -66,6 +70,21 @@ def _check_outcome(design: Design, family: Family) -> None:
         raise ValueError(
             f"The outcome {name!r} is negative in {count}, as low as {least:g}. A Poisson model "
             "takes it in levels, which must be zero or more."
+        )
+
+
+def check_group_sizes(sample: Sample, regression: Regression) -> None:
+    """Refuse a logit whose fixed effects leave a bias in its targets, or else in any slope."""
+    if regression.correction is None:
+        return
+    rows_per_effect = sample.nobs / sample.absorbed.rank
+    moves = np.abs(regression.correction) / np.sqrt(regression.cov.diagonal())
+    largest = (moves[regression.targets] if len(regression.tested) else moves).max(initial=0)
+    if rows_per_effect < LEAST_ROWS or largest * LEFT_OF_BIAS / rows_per_effect**2 > MOST_BIAS:
+        raise ValueError(
+            f"With {rows_per_effect:.1f} informative rows for each fixed effect, a logit's bias "
+            "is too large to correct, and its interval would mislead. Absorb coarser effects, or "
+            "fit a linear probability model."
         )
 
 

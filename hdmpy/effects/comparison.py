@@ -13,7 +13,8 @@ from hdmpy.effects.aipw.safeguard import on_common_controls
 from hdmpy.effects.aipw.scores import in_sample
 from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.fit import EffectFit
-from hdmpy.effects.generalised_linear import GLMEffects, GLMOptions, estimate_of
+from hdmpy.effects.generalised_linear import GLMEffects, estimate_of
+from hdmpy.effects.glm_lassos import GLMOptions
 from hdmpy.effects.iv.lassos import IVLearner
 from hdmpy.effects.iv.many_instruments import manyiv_ujive, ujive
 from hdmpy.effects.iv.recipe import IVEffects

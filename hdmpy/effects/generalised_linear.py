@@ -1,53 +1,32 @@
 """Double selection for a generalised linear model (Belloni, Chernozhukov and Wei, 2016)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array, Index, union, without
+from hdmpy.arrays import NOTHING, Index, union, without
 from hdmpy.data.design import Design
-from hdmpy.effects.binary import EVENTS_PER_CONTROL, explained, for_glm
+from hdmpy.effects.binary import EVENTS_PER_CONTROL, check_group_sizes, explained, for_glm
 from hdmpy.effects.estimate import Estimate, PartialledOut, median_over_splits
 from hdmpy.effects.fit import EffectFit
+from hdmpy.effects.glm_lassos import GLMLassos, GLMLearner, GLMOptions, plug_in_rule
 from hdmpy.effects.interactions import net_of_parents
 from hdmpy.effects.safeguards.check import Basis, Check
 from hdmpy.effects.safeguards.floor import all_controls, floor
 from hdmpy.effects.safeguards.ladder import Ladder
 from hdmpy.inference.covariance import Covariance
-from hdmpy.inference.glm import GLM, GLMRegression, Separation
+from hdmpy.inference.glm import GLM, GLMRegression
 from hdmpy.inference.regression import with_targets
-from hdmpy.learners.cross_fitting import CrossFitting, Predicted, Rowwise
-from hdmpy.learners.glm_lasso import select_glm
-from hdmpy.learners.linear import slopes
-from hdmpy.learners.options import LassoOptions
-from hdmpy.learners.plug_in import PlugIn
-from hdmpy.learners.problem import LassoProblem, Selection
+from hdmpy.learners.cross_fitting import Rowwise
+from hdmpy.learners.problem import LassoProblem
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import Column
-from hdmpy.solvers.families import LOGIT, POISSON, Family
+from hdmpy.rows.sums import total
+from hdmpy.solvers.families import POISSON
 from hdmpy.solvers.reweighting import Diverged
 
-LEAST_ROWS = 3  # For each fixed effect of a logit.
-LEFT_OF_BIAS = 3  # In simulations with T rows for each, the correction leaves 3/T² of itself.
-MOST_BIAS = 0.5  # In standard errors. It costs three points of coverage.
-
-
-@dataclass(frozen=True, kw_only=True)
-class GLMOptions:
-    """`pdslasso`'s keywords for a logit or a Poisson model."""
-
-    family: Family
-    lassos: LassoOptions
-    method: str
-    cross_fitting: CrossFitting
-    safeguard: bool
-
-    @property
-    def frees_targets(self) -> bool:
-        """Only the logit's double selection penalises them in the first Lasso, as published."""
-        return self.family != LOGIT or self.method != "double_selection"
+LEAST_POSITIVE = 5  # With fewer such rows, a Poisson fit's residuals say nothing of its errors.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,6 +43,11 @@ def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
     targets = design.treatments
     design, model = for_glm(design, options.family, targets if options.frees_targets else NOTHING)
     sample = design.sample
+    if options.family == POISSON and total(sample.rows, design.observed > 0) < LEAST_POSITIVE:
+        raise ValueError(
+            f"The outcome {design.roles.outcome!r} is positive in fewer than {LEAST_POSITIVE} rows, "
+            "which is too few to estimate a standard error."
+        )
     covariance = Covariance.for_design(design, prefers_hc3=options.family == POISSON)
 
     # 1. A post-Lasso fit of the outcome on the treatments and the candidates, and
@@ -82,7 +66,7 @@ def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
         else:
             with_targets(sample.controlling(selected), sample.variables(targets), targets)
             published = _partialling(learner, model, lassos, covariance)
-    check_group_sizes(design, published)
+    check_group_sizes((published.design or design).sample, published.regressions[0])
 
     names = [str(design.roles.outcome), *design.label(targets)]
     fit = GLMEffects(
@@ -102,82 +86,6 @@ def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
     problem = lassos.reweighted
     check = _check_floor(fit, problem.live(problem.size))
     return replace(fit, check=check or _check_ladder(fit, problem, lassos.linear_predictor))
-
-
-@dataclass(frozen=True, eq=False)
-class GLMLassos:
-    """Those of the outcome and of each treatment. Without candidates there are none.
-
-    Attributes
-    ----------
-    linear_predictor : that of the outcome's refit.
-    reweighted : the candidates, under that fit's variance.
-    """
-
-    linear_predictor: Column
-    selections: Sequence[Selection] = ()
-    reweighted: LassoProblem | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class GLMLearner:
-    """Steps 1 and 2, on any rows. As a `Learner`, it predicts what partialling out holds fixed."""
-
-    design: Design
-    options: GLMOptions
-    model: GLM
-
-    def select(self, sample: Sample) -> GLMLassos:
-        design, options, model = self.design, self.options, self.model.on(sample)
-        targets, count = design.treatments, len(design.controls)
-        if not count and options.frees_targets and model.start:
-            return GLMLassos(model.start)
-
-        # If a target is a product, none is penalised: the penalty would depend on factors' origins.
-        free = targets if options.frees_targets or design.parents else NOTHING
-        if len(free) and not options.frees_targets and (separated := model.fit(free)[1]):
-            raise Separation(separated)
-        model, offered = model.on(sample.keeping(free)), count + len(targets) - len(free)
-        problem = LassoProblem.of(model.sample, offered, is_for_glm=True)
-        of_outcome, shrunk = select_glm(_rule(design, options, "outcome", offered), problem, model)
-        linear_predictor = model.finite(model.starting_at(shrunk).fit(of_outcome.chosen)[0])
-
-        problem = LassoProblem.of(
-            sample.reweighted(sample.rows.store(model.sd(linear_predictor))), count
-        )
-        treatments = net_of_parents(design, problem.sample, targets)
-        allowed = np.ones((count, len(targets)), dtype=bool)
-        of_treatments = _rule(design, options, "treatment", count).select(
-            problem, treatments, allowed
-        )
-        return GLMLassos(linear_predictor, [of_outcome, *of_treatments], problem)
-
-    def fit(self, training: Rowwise) -> Predicted:
-        linear_predictor, separated = self.model.on(training.sample).fit(self.design.treatments)
-        model = self.model.on(training.sample).rest(separated).starting_at(linear_predictor)
-        lassos = replace(self, model=model).select(model.sample)
-        return Predicted(self.design.sample.unweighted.combine(self.slopes(lassos)))
-
-    def slopes(self, lassos: GLMLassos) -> Array:
-        """The design's columns × (the index at no residual treatment, and each such residual).
-
-        With the fits x′β + d′α of the outcome and x′π of the treatments, those are x′(β + πα) and
-        d − x′π. Fixed effects and kept terms are left to the final model, which has all rows.
-        """
-        design, targets = self.design, self.design.treatments
-        residuals = 1.0 * np.equal.outer(np.arange(design.sample.width), targets)
-        if lassos.reweighted is None:
-            return np.column_stack([np.zeros(design.sample.width), residuals])
-        sample, (of_outcome, *of_treatments) = lassos.reweighted.sample, lassos.selections
-        treatments = net_of_parents(design, sample, targets)
-        fits = slopes(sample, treatments, of_treatments, True, design.included)
-        residuals -= fits @ np.linalg.inv(treatments.mix)
-
-        regressors = sample.controlling(union(of_outcome.chosen, targets))
-        index = np.zeros(sample.width)
-        values = sample.sqrt_weights * self.model.without_offset(lassos.linear_predictor)
-        index[regressors.ids] = regressors.slopes(values)
-        return np.column_stack([index - residuals @ index[targets], residuals])
 
 
 def _partialling(
@@ -206,29 +114,6 @@ def _partialling(
         return regress(sample.rows.store(sample.unweighted.combine(used)))
     splits = learner.options.cross_fitting.run(learner, Rowwise(sample))
     return median_over_splits([regress(split.predictions) for split in splits])
-
-
-def check_group_sizes(design: Design, estimate: Estimate) -> None:
-    """Refuse a logit whose fixed effects leave a bias that its correction does not remove."""
-    regression = estimate.regressions[0]
-    if regression.correction is None:
-        return
-    sample = (estimate.design or design).sample
-    rows_per_effect = sample.nobs / sample.absorbed.rank
-    moves = np.abs(regression.correction[regression.targets]) / np.sqrt(estimate.cov.diagonal())
-    if rows_per_effect < LEAST_ROWS or moves.max() * LEFT_OF_BIAS / rows_per_effect**2 > MOST_BIAS:
-        raise ValueError(
-            f"With {rows_per_effect:.1f} informative rows for each fixed effect, a logit's bias "
-            "is too large to correct, and its interval would mislead. Absorb coarser effects, or "
-            "leave out family= for a linear probability model."
-        )
-
-
-def _rule(design: Design, options: GLMOptions, step: str, count: int) -> PlugIn:
-    """Unless γ is given, the paper's tail probability 0.05/max(n, p ln n)."""
-    rule, units = options.lassos.plug_in(design, step), design.sample.score_variance.units
-    gamma = rule.penalty.gamma or 0.1 * max(count, 1) / max(units, count * np.log(units))
-    return replace(rule, penalty=replace(rule.penalty, gamma=float(gamma)))
 
 
 def estimate_of(design: Design, found: GLMRegression) -> Estimate:
@@ -264,7 +149,7 @@ def _check_ladder(fit: GLMEffects, problem: LassoProblem, linear_predictor: Colu
         return estimate_of(design, model.regress(controls, fit.covariance, fit.targets))
 
     ladder = Ladder(
-        rule=_rule(design, fit.options, "treatment", problem.size),
+        rule=plug_in_rule(design, fit.options, "treatment", problem.size),
         problem=problem,
         names=design.names,
         allowed=np.ones(problem.size, dtype=bool),

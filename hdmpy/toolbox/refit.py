@@ -7,6 +7,7 @@ import numpy as np
 
 from hdmpy.arrays import NOTHING, Array, Index, union
 from hdmpy.data.design import Design
+from hdmpy.effects.binary import check_group_sizes
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.glm import GLM, Separation
@@ -130,6 +131,7 @@ def glm_fit(
         if found.separated:  # As in Stata, what predicts those rows has no coefficient to show.
             design, ids = design.set_aside(found.separated), ids[np.isin(ids, found.regression.ids)]
             covariance = covariance.on(design.sample)
+        check_group_sizes(design.sample, found.regression)
         reported = _refitted(found.regression, ids, covariance)
         refitted = reported.coef
     elif shrunk.df_resid > 0:

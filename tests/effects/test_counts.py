@@ -101,6 +101,7 @@ def test_separated_rows_are_set_aside_and_counted(data):
         ({"count": lambda data: data["count"] - 1}, {}, "negative in"),
         ({"years": lambda data: data.years * (data.index > 0)}, {"exposure": "years"}, "positive"),
         ({"years": lambda data: -data.years}, {"exposure": "years"}, "positive"),
+        ({"count": lambda data: 1 * (data.index < 2)}, {}, "too few"),
         ({}, {"exposure": "years", "family": "logit"}, "exposure"),
         ({"d": lambda data: 1.0 * (data["count"] == 0)}, {}, "Separation: d"),
     ],
@@ -135,6 +136,8 @@ def test_small_groups_are_refused(data):
     pairs = data.assign(id=data.index // 2)
     with pytest.raises(ValueError, match="too large to correct"):
         hdmpy.pdslasso("b ~ x1 | id", pairs, treatment="d", family="logit")
+    with pytest.raises(ValueError, match="too large to correct"):
+        hdmpy.rlassologit("b ~ x0 + x1 | id", pairs)
     with pytest.raises(ValueError, match="Absorb coarser"):
         hdmpy.telasso("y ~ x1 | id", pairs, treatment="b")
 
@@ -232,3 +235,24 @@ def test_telasso_keeps_its_interval_when_a_cluster_has_one_treated_row():
     fit = hdmpy.telasso("y ~ 1 | id", data, treatment="d", cluster="id")
     gaps = data.groupby(["id", "d"]).y.mean().unstack().diff(axis=1)[1]
     assert (fit.params.item(), fit.bse.item()) == approx((gaps.mean(), gaps.sem()), 1e-3)
+
+
+def test_a_bias_that_is_large_beside_the_error_is_refused():
+    """Groups of four pass in a small sample, whose errors are wider."""
+    rng, unit = np.random.default_rng(0), np.arange(12_000) // 4
+    d = rng.normal(size=12_000)
+    data = pd.DataFrame({"d": d, "id": unit, "y": 1 * (d + rng.logistic(size=12_000) > 0)})
+    fit = partial(hdmpy.pdslasso, "y ~ 1 | id", treatment="d", family="logit")
+    assert fit(data[:400]).params["d"] == approx(1, abs=0.5)
+    with pytest.raises(ValueError, match="too large to correct"):
+        fit(data)
+
+
+def test_the_floor_reaches_sparse_counts_and_keeps_hc3():
+    """The candidates take a quarter of the rows, but half of those that are positive."""
+    rng = np.random.default_rng(0)
+    x, d = rng.normal(size=(240, 60)), rng.normal(size=240)
+    data = {"X": x, "d": d, "y": rng.poisson(0.7, 240)}
+    long, kept = poisson("y ~ X", data).safeguard.all_controls, poisson("y ~ 1", data, keep="X")
+    assert kept.cov_type == "HC3"
+    assert_allclose([long.params, long.bse], [kept.params, kept.bse])
