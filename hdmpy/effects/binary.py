@@ -17,7 +17,7 @@ from hdmpy.rows.sums import extremes, total
 from hdmpy.solvers.families import LOGIT, Family
 
 EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
-LEAST_ROWS = 3  # For each fixed effect of a logit.
+LEAST_ROWS = 5  # For each fixed effect of a logit.
 LEFT_OF_BIAS = 3  # In simulations with T rows for each, the correction leaves 3/T² of itself.
 MOST_BIAS = 0.5  # In standard errors. It costs three points of coverage.
 

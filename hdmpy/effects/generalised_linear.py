@@ -12,7 +12,7 @@ from hdmpy.effects.fit import EffectFit
 from hdmpy.effects.glm_lassos import GLMLassos, GLMLearner, GLMOptions, plug_in_rule
 from hdmpy.effects.interactions import net_of_parents
 from hdmpy.effects.safeguards.check import Basis, Check
-from hdmpy.effects.safeguards.floor import all_controls, floor
+from hdmpy.effects.safeguards.floor import THRESHOLD, all_controls, floor
 from hdmpy.effects.safeguards.ladder import Ladder
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.glm import GLM, GLMRegression
@@ -27,6 +27,9 @@ from hdmpy.solvers.families import POISSON
 from hdmpy.solvers.reweighting import Diverged
 
 LEAST_POSITIVE = 5  # With fewer such rows, a Poisson fit's residuals say nothing of its errors.
+# Rows with large means carry a Poisson fit, so candidates fill more of it than their share of the
+# rows. Above this share, the floor needs a lower threshold.
+CROWDED, CROWDED_THRESHOLD = 1 / 3, 0.5
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,8 +48,8 @@ def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
     sample = design.sample
     if options.family == POISSON and total(sample.rows, design.observed > 0) < LEAST_POSITIVE:
         raise ValueError(
-            f"The outcome {design.roles.outcome!r} is positive in fewer than {LEAST_POSITIVE} rows, "
-            "which is too few to estimate a standard error."
+            f"The outcome {design.roles.outcome!r} is positive in fewer than {LEAST_POSITIVE} "
+            "rows, which is too few to estimate a standard error."
         )
     covariance = Covariance.for_design(design, prefers_hc3=options.family == POISSON)
 
@@ -132,7 +135,9 @@ def _check_floor(fit: GLMEffects, candidates: Index) -> Check | None:
 
     rows, spare = model.informative_rows, len(targets) - 1
     everything = all_controls(model.sample, candidates, targets, rows, spare)
-    return floor(fit.published, everything, candidates, refit)
+    is_crowded = model.family == POISSON and len(candidates) > CROWDED * rows
+    threshold = CROWDED_THRESHOLD if is_crowded else THRESHOLD
+    return floor(fit.published, everything, candidates, refit, threshold)
 
 
 def _check_ladder(fit: GLMEffects, problem: LassoProblem, linear_predictor: Column) -> Check:

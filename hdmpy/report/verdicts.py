@@ -6,7 +6,6 @@ from hdmpy.arrays import Array
 from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.fit import EffectFit
 from hdmpy.effects.safeguards.check import Basis, Check
-from hdmpy.effects.safeguards.floor import THRESHOLD
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.few_clusters import FEW
 from hdmpy.messages import counted, listing
@@ -50,7 +49,8 @@ def _of_controls(fit: EffectFit, check: Check) -> str:
     if check.basis is Basis.FLOOR:
         move = f"all candidates move the estimate by {check.move:.2f} standard errors"
         if check.replacement:
-            return f"TRIGGERED. Together, {move}, over the limit of {THRESHOLD}. The result {used}."
+            limit = f"over the limit of {check.threshold}"
+            return f"TRIGGERED. Together, {move}, {limit}. The result {used}."
         return f"not triggered: {move}" if len(check.controls) else "not needed: no candidates"
     if check.basis is Basis.SHARED:
         return (

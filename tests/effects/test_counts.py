@@ -238,12 +238,12 @@ def test_telasso_keeps_its_interval_when_a_cluster_has_one_treated_row():
 
 
 def test_a_bias_that_is_large_beside_the_error_is_refused():
-    """Groups of four pass in a small sample, whose errors are wider."""
-    rng, unit = np.random.default_rng(0), np.arange(12_000) // 4
-    d = rng.normal(size=12_000)
-    data = pd.DataFrame({"d": d, "id": unit, "y": 1 * (d + rng.logistic(size=12_000) > 0)})
+    """Groups of six pass in a small sample, whose errors are wider."""
+    rng, unit = np.random.default_rng(0), np.arange(24_000) // 6
+    d = rng.normal(size=24_000)
+    data = pd.DataFrame({"d": d, "id": unit, "y": 1 * (d + rng.logistic(size=24_000) > 0)})
     fit = partial(hdmpy.pdslasso, "y ~ 1 | id", treatment="d", family="logit")
-    assert fit(data[:400]).params["d"] == approx(1, abs=0.5)
+    assert fit(data[:600]).params["d"] == approx(1, abs=0.5)
     with pytest.raises(ValueError, match="too large to correct"):
         fit(data)
 
@@ -256,3 +256,15 @@ def test_the_floor_reaches_sparse_counts_and_keeps_hc3():
     long, kept = poisson("y ~ X", data).safeguard.all_controls, poisson("y ~ 1", data, keep="X")
     assert kept.cov_type == "HC3"
     assert_allclose([long.params, long.bse], [kept.params, kept.bse])
+
+
+@pytest.mark.parametrize(("count", "threshold"), [(45, 0.75), (60, 0.5)])
+def test_a_crowded_poisson_model_has_a_lower_threshold(count, threshold):
+    moves = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        data = {"X": rng.normal(size=(150, count)), "d": rng.normal(size=150)}
+        check = (fit := poisson("y ~ X", data | {"y": rng.poisson(3, 150)})).safeguard
+        moves.append(abs(check.all_controls.params - check.published.params) / check.published.bse)
+        assert fit.safeguard.triggered == (moves[-1].item() > threshold)
+    assert any(0.5 < move.item() < 0.75 for move in moves)

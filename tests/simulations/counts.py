@@ -112,7 +112,7 @@ def small_groups(pool, draws):
         print_row(estimator, f"{n:,}", size, 1 - len(given) / len(found), *means)
 
 
-GROUPS = [("Logit", n, size) for n in (1000, 10_000) for size in (3, 4, 6, 10, 25)]
+GROUPS = [("Logit", n, size) for n in (1000, 10_000) for size in (4, 6, 10, 25)]
 GROUPS += [("`telasso`", 2000, size) for size in (20, 50)]
 TABLES = {table.__name__: table for table in (outcomes, floor, small_groups)}
 

@@ -37,6 +37,7 @@ class Check:
     Attributes
     ----------
     move : the floor's, in standard errors, or the ladder's test statistic.
+    threshold : what the floor's move exceeded, if it triggered.
     controls, estimate : the most controls that were tried, and the estimate with them.
     replacement : None unless the check triggered.
     triggered_for, unchecked_for : where each target has a ladder of its own, those targets.
@@ -46,6 +47,7 @@ class Check:
     controls: Index
     estimate: Estimate | None = None
     move: float = 0.0
+    threshold: float = 0.0
     replacement: Replacement | None = None
     triggered_for: Index = field(default_factory=NOTHING.copy)
     unchecked_for: Index = field(default_factory=NOTHING.copy)

@@ -73,7 +73,11 @@ def _clusters_used(projection: Projection, groups: Groups) -> float:
 
 
 def floor(
-    published: Estimate, everything: Projection | None, candidates: Index, refit: Refit
+    published: Estimate,
+    everything: Projection | None,
+    candidates: Index,
+    refit: Refit,
+    threshold: float = THRESHOLD,
 ) -> Check | None:
     """Compare with the estimate on all candidates. There is no check if they do not fit."""
     if everything is None:
@@ -87,7 +91,7 @@ def floor(
 
     move = float(_moves(published, long).max())
     controls = candidates[np.isin(candidates, everything.ids)]
-    if move <= THRESHOLD:
+    if move <= threshold:
         return Check(basis=Basis.FLOOR, controls=controls, estimate=long, move=move)
     if long.regressions and len(long.regressions[0].ids) == len(long.coef):
         long = refit(everything, True)
@@ -96,6 +100,7 @@ def floor(
         controls=controls,
         estimate=long,
         move=move,
+        threshold=threshold,
         replacement=Replacement(long, controls),
     )
 
