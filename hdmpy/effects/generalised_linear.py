@@ -128,9 +128,9 @@ def _check_floor(fit: GLMEffects, candidates: Index) -> Check | None:
     model, targets = fit.model, fit.targets
 
     def refit(controls: Projection, whole: bool) -> Estimate:
-        covariance = fit.covariance
-        if covariance.kind != "HC3":  # With many controls, HC2 is too small for a Poisson model.
-            covariance = covariance.for_many_controls(controls)
+        covariance = fit.covariance.for_many_controls(controls)
+        if model.family == POISSON and covariance.adapts and covariance.kind == "HC2":
+            covariance = replace(covariance, kind="HC3")  # HC2 is too small for overdispersed rows.
         return estimate_of(fit.design, model.regress_on_many(controls, covariance, targets))
 
     rows, spare = model.informative_rows, len(targets) - 1

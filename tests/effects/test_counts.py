@@ -248,13 +248,14 @@ def test_a_bias_that_is_large_beside_the_error_is_refused():
         fit(data)
 
 
-def test_the_floor_reaches_sparse_counts_and_keeps_hc3():
+@pytest.mark.parametrize("end", ["", " | id"])
+def test_the_floor_reaches_sparse_counts_and_has_hc3(end):
     """The candidates take a quarter of the rows, but half of those that are positive."""
     rng = np.random.default_rng(0)
     x, d = rng.normal(size=(240, 60)), rng.normal(size=240)
-    data = {"X": x, "d": d, "y": rng.poisson(0.7, 240)}
-    long, kept = poisson("y ~ X", data).safeguard.all_controls, poisson("y ~ 1", data, keep="X")
-    assert kept.cov_type == "HC3"
+    data = {"X": x, "d": d, "y": rng.poisson(0.7, 240), "id": np.arange(240) // 30}
+    long = poisson(f"y ~ X{end}", data).safeguard.all_controls
+    kept = poisson(f"y ~ 1{end}", data, keep="X", cov_type="HC3")
     assert_allclose([long.params, long.bse], [kept.params, kept.bse])
 
 
