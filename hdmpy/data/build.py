@@ -62,11 +62,11 @@ def open_dataset(data: Any, caller: Mapping[str, Any] | None) -> Dataset:
     return Partitioned(data, caller or {})
 
 
-def read_roles(model: Model, dataset: Dataset) -> Roles:
+def read_roles(model: Model, parts: Parts, dataset: Dataset) -> Roles:
     """The terms and their roles. No rows are read."""
     factors = dataset.factors
     roles = assign(
-        parse(model.formula),
+        parts,
         factors,
         treatment=model.treatment,
         keep=model.keep,
@@ -93,7 +93,7 @@ def read_roles(model: Model, dataset: Dataset) -> Roles:
 
 
 def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
-    factors, roles = dataset.factors, read_roles(model, dataset)
+    factors, roles = dataset.factors, read_roles(model, parts, dataset)
 
     # The rows.
     columns = Columns(roles.regressors, factors)

@@ -10,6 +10,7 @@ from hdmpy.data.dataset import Dataset
 from hdmpy.data.dependence import dependence
 from hdmpy.data.design import Design
 from hdmpy.data.model import Model
+from hdmpy.formula.syntax import parse
 from hdmpy.linalg.score_variance import ScoreVariance
 
 
@@ -34,7 +35,7 @@ def designs(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Iterat
 
 def _count_outcomes(model: Model, data: Any, caller: Mapping[str, Any] | None) -> int:
     try:
-        return len(read_roles(model, open_dataset(data, caller)).outcomes)
+        return len(read_roles(model, parse(model.formula), open_dataset(data, caller)).outcomes)
     except ValueError:
         return 1
 
@@ -58,7 +59,7 @@ class AllRows:
 
     @classmethod
     def of(cls, model: Model, dataset: Dataset) -> "AllRows":
-        roles = read_roles(replace(model, outcomes=()), dataset)
+        roles = read_roles(replace(model, outcomes=()), parse(model.formula), dataset)
         dataset.fix_sample(model, roles, Columns(roles.regressors, dataset.factors))
         errors = dependence(model, roles, dataset, dataset.rows(len(roles.named_outcomes)))
         return cls(dataset, errors.score_variance)

@@ -143,7 +143,7 @@ def _check_floor(fit: GLMEffects, candidates: Index) -> Check | None:
 def _check_ladder(fit: GLMEffects, problem: LassoProblem, linear_predictor: Column) -> Check:
     """The ladder is on the weighted regression that is one Newton step on from the first fit."""
     design, model, reweighted = fit.design, fit.model, problem.sample
-    standardised = model.residual(linear_predictor) / model.sd(linear_predictor)
+    standardised = model.standardised(linear_predictor)
     working_response = (
         reweighted.sqrt_weights * model.without_offset(linear_predictor) + standardised
     )

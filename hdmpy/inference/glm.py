@@ -79,6 +79,10 @@ class GLM:
         """The outcome's standard deviation on each row, by which a Newton step reweights it."""
         return derive(standard_deviation, self.family, linear_predictor)
 
+    def standardised(self, linear_predictor: Column) -> Column:
+        """The residual over that standard deviation: the reweighted regression's own."""
+        return self.residual(linear_predictor) / self.sd(linear_predictor)
+
     def deviance(self, linear_predictor: Column) -> float:
         terms = derive(self.family.deviance, self.outcome, self.finite(linear_predictor))
         return float(
@@ -254,7 +258,7 @@ class GLM:
         )
 
         # One Newton step leads from there to the maximum.
-        standardised = firth.residual / self.sd(linear_predictor)
+        standardised = self.standardised(linear_predictor)
         bias = rows.sum(np.matmul, standardised, firth.influence.weights)
         if not (np.abs(bias) > NEGLIGIBLE * np.sqrt(firth.cov.diagonal()[firth.targets])).any():
             with suppress(Separation):

@@ -50,9 +50,7 @@ def sup_score(
     if family and not family.largest_sd:  # Its scores are those of the reweighted regression.
         linear_predictor, _ = model.fit(NOTHING)
         sample = sample.reweighted(model.sd(linear_predictor))
-        outcome = sample.adopt(
-            (model.residual(linear_predictor) / model.sd(linear_predictor))[:, None], 1
-        )
+        outcome = sample.adopt(model.standardised(linear_predictor)[:, None], 1)
     rule, problem = options.plug_in(design), LassoProblem.of(sample, len(design.controls))
     purged = sample.unpenalised.residual(outcome or sample.variables(design.outcome))
     residual = Residuals.of(purged)
