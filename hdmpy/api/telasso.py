@@ -160,7 +160,9 @@ def _check_effects(design: Design) -> None:
     """Each arm has its own fixed effects, and so does the propensity."""
     if not design.roles.dummied:
         return
-    count, nobs = len(design.sample.kept), design.sample.nobs
+    count, nobs = 0, design.sample.nobs
+    for effect in design.roles.dummied:
+        count += design.dataset.grouping(effect.term)[1].count * len(effect.labels)
     if count > MOST_EFFECTS or nobs < ROWS_PER_EFFECT * count:
         raise ValueError(
             f"telasso takes up to {MOST_EFFECTS:,} fixed effects, with {ROWS_PER_EFFECT} rows for "

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array, Index
+from hdmpy.arrays import NOTHING, Index
 from hdmpy.data.design import Design
 from hdmpy.inference.glm import GLM, Separation
 from hdmpy.inference.regression import Collinear, Regression, with_targets
@@ -13,8 +13,9 @@ from hdmpy.linalg.sample import Sample
 from hdmpy.messages import counted, listing
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.interface import Rows
-from hdmpy.rows.sums import extremes, total
-from hdmpy.solvers.families import LOGIT, Family
+from hdmpy.rows.summaries import Bounds
+from hdmpy.rows.sums import total
+from hdmpy.solvers.families import Family
 
 EVENTS_PER_CONTROL = 10  # Below this a logit's own bias outweighs that of omitted controls.
 LEAST_ROWS = 5  # For each fixed effect of a logit.
@@ -24,17 +25,14 @@ MOST_BIAS = 0.5  # In standard errors. It costs three points of coverage.
 
 def as_binary(rows: Rows, role: str, name: str, values: Column) -> tuple[Column, float]:
     """A variable with two values as zeros and ones, and the larger value, which is the one."""
-    low, high = extremes(rows, values)
-    if others := rows.sum(_first_other, values, low, high):
+    bounds = rows.sum(Bounds.of, values)
+    low, high = bounds.least, bounds.greatest
+    if not bounds.are_all:
         raise ValueError(
-            f"The {role} {name!r} must have two values, but has {low:g}, {others[0]:g} and "
+            f"The {role} {name!r} must have two values, but has {low:g}, {bounds.between:g} and "
             f"{high:g}. Write, for instance, I({name} > 0)."
         )
     return derive(np.asarray, values.equals(high), float), float(high)
-
-
-def _first_other(values: Array, low: float, high: float) -> list[float]:
-    return values[(values != low) & (values != high)][:1].tolist()
 
 
 def for_glm(design: Design, family: Family, targets: Index = NOTHING) -> tuple[Design, GLM]:
@@ -59,8 +57,12 @@ def for_glm(design: Design, family: Family, targets: Index = NOTHING) -> tuple[D
 
 def _check_outcome(design: Design, family: Family) -> None:
     name, rows = design.roles.outcome, design.sample.rows
-    least, greatest = extremes(rows, design.observed)
-    if family == LOGIT and (others := rows.sum(_first_other, design.observed, 0, 1)):
+    bounds = rows.sum(Bounds.of, design.observed)
+    least, greatest = bounds.least, bounds.greatest
+    others = [
+        own for own in (bounds.between, least, greatest) if np.isfinite(own) and own not in (0, 1)
+    ]
+    if not family.has_units and others:
         raise ValueError(
             f"The outcome {name!r} must be 0 or 1, but takes values such as {others[0]:g}. "
             f"Write, for instance, I({name} == {greatest:g})."

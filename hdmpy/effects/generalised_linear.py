@@ -23,7 +23,6 @@ from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import Column
 from hdmpy.rows.sums import total
-from hdmpy.solvers.families import POISSON
 from hdmpy.solvers.reweighting import Diverged
 
 LEAST_POSITIVE = 5  # With fewer such rows, a Poisson fit's residuals say nothing of its errors.
@@ -46,12 +45,12 @@ def generalised_linear(design: Design, options: GLMOptions) -> GLMEffects:
     targets = design.treatments
     design, model = for_glm(design, options.family, targets if options.frees_targets else NOTHING)
     sample = design.sample
-    if options.family == POISSON and total(sample.rows, design.observed > 0) < LEAST_POSITIVE:
+    if options.family.has_units and total(sample.rows, design.observed > 0) < LEAST_POSITIVE:
         raise ValueError(
             f"The outcome {design.roles.outcome!r} is positive in fewer than {LEAST_POSITIVE} "
             "rows, which is too few to estimate a standard error."
         )
-    covariance = Covariance.for_design(design, prefers_hc3=options.family == POISSON)
+    covariance = Covariance.for_design(design, prefers_hc3=options.family.has_units)
 
     # 1. A post-Lasso fit of the outcome on the treatments and the candidates, and
     # 2. a Lasso of each treatment, with rows weighted by that fit's variance.
@@ -129,13 +128,13 @@ def _check_floor(fit: GLMEffects, candidates: Index) -> Check | None:
 
     def refit(controls: Projection, whole: bool) -> Estimate:
         covariance = fit.covariance.for_many_controls(controls)
-        if model.family == POISSON and covariance.adapts and covariance.kind == "HC2":
+        if model.family.has_units and covariance.adapts and covariance.kind == "HC2":
             covariance = replace(covariance, kind="HC3")  # HC2 is too small for overdispersed rows.
         return estimate_of(fit.design, model.regress_on_many(controls, covariance, targets))
 
     rows, spare = model.informative_rows, len(targets) - 1
     everything = all_controls(model.sample, candidates, targets, rows, spare)
-    is_crowded = model.family == POISSON and len(candidates) > CROWDED * rows
+    is_crowded = model.family.has_units and len(candidates) > CROWDED * rows
     threshold = CROWDED_THRESHOLD if is_crowded else THRESHOLD
     return floor(fit.published, everything, candidates, refit, threshold)
 

@@ -14,6 +14,7 @@ from hdmpy.data.design import Design
 from hdmpy.data.moderators import Moderators
 from hdmpy.effects.aipw.recipe import AverageEffect
 from hdmpy.effects.aipw.scores import by_moderators
+from hdmpy.effects.binary import check_group_sizes
 from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.fit import EffectFit
 from hdmpy.effects.generalised_linear import GLMEffects
@@ -106,6 +107,7 @@ def _of_glm(fit: GLMEffects, basis: Moderators) -> Estimate:
             "In some group the treatment predicts the outcome perfectly (separation), so its "
             "effect is not finite. Use fewer or larger groups."
         )
+    check_group_sizes(design.sample, found)
     return replace(Estimate.of(found), design=design, is_firth=estimate.is_firth)
 
 

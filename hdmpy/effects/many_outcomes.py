@@ -25,6 +25,8 @@ from hdmpy.effects.partially_linear import (
 from hdmpy.inference.regression import Collinear, with_targets
 from hdmpy.learners.problem import LassoProblem
 from hdmpy.learners.responses import Responses
+from hdmpy.linalg.projection import Projection
+from hdmpy.linalg.variables import Variables
 
 Options = LinearOptions | IVOptions | AIPWOptions
 
@@ -33,14 +35,31 @@ def linear(designs: Sequence[Design], options: LinearOptions) -> list[LinearEffe
     design, sample, targets = designs[0], designs[0].sample, designs[0].treatments
     if _can_share(designs, options) and options.selection == "joint":
         problem = lasso_problem(design, len(design.controls), options)
-        _select(designs, options, problem, targets)
+        chosen, regressions = _select(designs, options, problem, targets), []
+        if options.method == "double_selection":
+            for own, of_outcome in zip(designs, chosen, strict=False):
+                selected = union(design.included, of_outcome, *chosen[len(designs) :])
+                regressions.append((own, sample.controlling(sample.with_indicators(selected))))
         candidates = problem.live(problem.size)
-        if options.safeguard and (everything := with_all_candidates(design, candidates, targets)):
-            with suppress(Collinear):  # There is then no floor.
-                regressors = with_targets(everything, sample.variables(targets), targets)
-                outcomes = [sample.variables(own.outcome) for own in designs]
-                regressors.store(outcomes, targets, not sample.score_variance.clusters)
+        everything = options.safeguard and with_all_candidates(design, candidates, targets)
+        with suppress(Collinear):  # The recipe will say so, or do without the floor.
+            _store(regressions + [(own, everything) for own in designs if everything])
+            if everything and everything.has_leverages and not sample.score_variance.clusters:
+                hat = with_targets(everything, sample.variables(targets), targets).hat
+                hat.leverage = sample.rows.store(hat.leverage)
     return [recipes.linear(design, options) for design in designs]
+
+
+def _store(regressions: Sequence[tuple[Design, Projection]]) -> None:
+    """Keep each one's residuals and its targets' weights, which several passes will read."""
+    wanted = []
+    for design, controls in regressions:
+        sample, targets = design.sample, design.treatments
+        regressors = with_targets(controls, sample.variables(targets), targets)
+        residuals = regressors.residual(sample.variables(design.outcome))
+        wanted += [residuals, regressors.weight_variables(targets)]
+    if wanted:
+        Variables.store(wanted)
 
 
 def instrumented(designs: Sequence[Design], options: IVOptions) -> list[IVEffects]:
@@ -64,9 +83,11 @@ def _can_share(designs: Sequence[Design], options: Options) -> bool:
 
 def _select(
     designs: Sequence[Design], options: Options, problem: LassoProblem, targets: Index
-) -> None:
-    """The Lassos of all outcomes and of some targets on the controls, which the sample keeps."""
+) -> list[Index]:
+    """What the Lassos of all outcomes and of some targets select. The sample keeps them."""
     ids = np.concatenate([*(design.outcome for design in designs), targets])
     allowed = np.tile(np.arange(problem.size) < len(designs[0].controls), (len(ids), 1)).T
     found = options.lassos.plug_in(designs[0]).select(problem, Responses.plain(ids), allowed)
-    problem.sample.prefetch(union(*(own.chosen for own in found)))
+    chosen = [own.chosen for own in found]
+    problem.sample.prefetch(union(*chosen))
+    return chosen

@@ -99,7 +99,7 @@ class GLM:
 
     def _origin(self, linear_predictor: Column) -> float:
         """From where a linear predictor counts as extreme: zero, or its top if it has units."""
-        return 0.0 if self.family.largest_sd else extremes(self.sample.rows, linear_predictor)[1]
+        return extremes(self.sample.rows, linear_predictor)[1] if self.family.has_units else 0.0
 
     def starting_at(self, linear_predictor: Column) -> "GLM":
         return replace(self, start=self.finite(linear_predictor))
@@ -124,7 +124,7 @@ class GLM:
     def first_point(self, likelihood: Likelihood) -> Point:
         """The least-squares fit of a first guess on the likelihood's columns and effects."""
         sample, columns = self.sample, likelihood.columns
-        if self.start is None and self.family.largest_sd and not sample.effects:
+        if self.start is None and not self.family.has_units and not sample.effects:
             return likelihood.point(np.zeros(columns.mix.shape[1]))
         guess = sample.sqrt_weights * self.without_offset(self.start or self._matching_means())
         within = sample.absorbed.purge(guess[:, None], 1).values[:, 0] if sample.effects else guess
@@ -248,7 +248,7 @@ class GLM:
         Firth's correction is used unless that bias is negligible. A Poisson fit has no such bias,
         and a logit with fixed effects is always corrected.
         """
-        if self.sample.effects or not self.family.largest_sd:
+        if self.sample.effects or not self.family.is_biased:
             return self.regress(controls.ids, covariance, targets)
         rows = self.sample.rows
         regressors = with_targets(controls, self.sample.variables(targets), targets)
@@ -323,7 +323,7 @@ class GLM:
         regression = replace(
             regression, residual=residual, rss=None, linear_predictor=linear_predictor
         )
-        if not (self.sample.effects and self.family.largest_sd):
+        if not (self.sample.effects and self.family.is_biased):
             return regression
 
         # Each level's error biases a logit's slopes. One of Firth's steps removes the first order

@@ -14,7 +14,7 @@ from hdmpy.rows.interface import Rows
 PANEL = 64  # Columns of a triangular matrix that are multiplied at a time, to skip its zeros.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Hat:
     """The projection on an absorber's columns and on a basis that is orthogonal to them.
 

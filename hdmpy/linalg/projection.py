@@ -1,6 +1,5 @@
 """Least squares on a set of columns: coefficients, residuals, and adding further columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -52,7 +51,7 @@ class Projection:
         default_factory=WeakKeyDictionary, init=False
     )
     _wider: dict[tuple[Any, ...], "Projection"] = field(default_factory=dict, init=False)
-    _stored_weights: dict[bytes, Column] = field(default_factory=dict, init=False)
+    _weights: dict[bytes, Variables] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -111,8 +110,8 @@ class Projection:
     def _fit(self, variables: Variables) -> tuple[Array, Variables]:
         if self.dummy_count:
             purged = self.purge(variables.values, len(variables))
-            residuals = Variables.computed(variables.products, purged.values, len(variables))
-            return self.coefficients(purged), residuals * (purged.norms > 0)
+            residuals = self.as_variables(purged)
+            return self.coefficients(purged), Variables(residuals.products, residuals.blend)
 
         loads = self.basis.cross(variables)
         residuals = variables - self.basis @ loads
@@ -212,25 +211,15 @@ class Projection:
 
     def weight_values(self, ids: Index) -> Column:
         """The same weights for a few columns, multiplied out."""
-        if ids.tobytes() in self._stored_weights:
-            return self._stored_weights[ids.tobytes()]
-        places = self.positions(ids)
-        if (places < self.dummy_count).any():
+        if (self.positions(ids) < self.dummy_count).any():
             return self.weights(ids).values
-        return (self.basis @ self.transform[places].T).values
+        return self.weight_variables(ids).values
 
-    def store(self, outcomes: Sequence[Variables], ids: Index, with_leverages: bool) -> None:
-        """Find in one pass what several outcomes' sandwiches would each read all columns for."""
-        residuals = [self.residual(outcome) for outcome in outcomes]
-        columns = [self.weight_values(ids), Variables.side_by_side(residuals).values]
-        if with_leverages and self.has_leverages:
-            columns.append(self.hat.leverage)
-        stored = self.rows.store(stack(*columns))
-        self._stored_weights[ids.tobytes()] = stored[:, : len(ids)]
-        for k, residual in enumerate(residuals, len(ids)):
-            residual.values = stored[:, k : k + 1]
-        if len(columns) > 2:
-            vars(self.hat)["leverage"] = stored[:, -1]
+    def weight_variables(self, ids: Index) -> Variables:
+        """Those of columns that are not absorbed dummies."""
+        if ids.tobytes() not in self._weights:
+            self._weights[ids.tobytes()] = self.basis @ self.transform[self.positions(ids)].T
+        return self._weights[ids.tobytes()]
 
     # Any columns: these take passes over the rows.
 
@@ -243,9 +232,13 @@ class Projection:
 
     def left_of(self, values: Column, width: int) -> Variables:
         """What it leaves of a weighted matrix, as variables."""
-        purged = self.purge(values, width)
-        added = Variables.computed(self.basis.products, purged.values, width) * (purged.norms > 0)
-        return Variables(added.products, added.blend, Extent(purged.sizes, purged.spreads))
+        return self.as_variables(self.purge(values, width))
+
+    def as_variables(self, purged: Purged) -> Variables:
+        """Purged columns in slots of their own."""
+        products, is_left = self.basis.products, purged.norms > 0
+        added = Variables.computed(products, purged.values, len(is_left)) * is_left
+        return Variables(products, added.blend, Extent(purged.sizes, purged.spreads))
 
     def slopes(self, values: Column) -> Array:
         """The coefficients of a weighted vector."""

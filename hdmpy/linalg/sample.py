@@ -20,13 +20,20 @@ from hdmpy.linalg.score_variance import ScoreVariance
 from hdmpy.linalg.slots import Slots
 from hdmpy.linalg.source import Reader, Source
 from hdmpy.linalg.sparse import SparseCandidates
-from hdmpy.linalg.variables import Extent, Variables
+from hdmpy.linalg.variables import Variables
 from hdmpy.rows.column import ONES, Column, derive
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import RESIDUE_OF_SPREAD
 
 Made = TypeVar("Made")
+
+
+@dataclass(eq=False)
+class _Shared:
+    """What has been made for a sample's outcomes. Nothing is kept for a single one."""
+
+    made: dict[Hashable, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +63,7 @@ class Sample:
     indicators: Mapping[int, Index] = field(default_factory=dict)
     slack: float = 1.0
     folds: Groups | None = None
-    _shared: dict[Hashable, Any] | None = field(default=None, init=False)
+    _shared: _Shared = field(default_factory=_Shared, init=False)
 
     @property
     def nobs(self) -> int:
@@ -110,27 +117,28 @@ class Sample:
     def ordered_by(self, outcome: int) -> "Sample":
         """The sample for another of its outcomes. They share all cross-products, and `once`."""
         other = replace(self, order=replace(self.order, outcome=outcome))
-        vars(other).update(_slots=self._slots, unpenalised=self.unpenalised)
-        vars(other)["_shared"] = self.shared()._shared
+        other._shared.made = self.shared()._shared.made
+        vars(other).update(_slots=self._slots, unpenalised=self.unpenalised)  # Cached properties.
         return other
 
     def shared(self) -> "Sample":
         """Itself, from now on serving several outcomes."""
-        if self._shared is None:
-            vars(self)["_shared"] = {}
+        if self._shared.made is None:
+            self._shared.made = {}
         return self
 
     @property
     def is_shared(self) -> bool:
-        return self._shared is not None
+        return self._shared.made is not None
 
     def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What does not depend on the outcome is made once, if the sample serves several."""
-        if self._shared is None:
+        made = self._shared.made
+        if made is None:
             return make()
-        if key not in self._shared:
-            self._shared[key] = make()
-        return self._shared[key]
+        if key not in made:
+            made[key] = make()
+        return made[key]
 
     def without(self, ids: Index) -> "Sample":
         """The sample in whose regressions and Lassos these columns take no part."""
@@ -189,7 +197,7 @@ class Sample:
 
     def controlling(self, ids: Index) -> Projection:
         """The projection on the unpenalised columns and on these."""
-        return self.widen(self.unpenalised, ids)
+        return self.once(("controlling", ids.tobytes()), lambda: self.widen(self.unpenalised, ids))
 
     def widen(
         self, projection: Projection, ids: Index, extra: Column | None = None, count: int = 0
@@ -257,9 +265,9 @@ class Sample:
     def adopt(self, values: Column, width: int) -> Variables:
         """Any weighted matrix as variables, so that regressions can use it."""
         purged = self.absorbed.purge(values, width)
-        added = Variables.computed(self.absorbed.basis.products, purged.values, width)
-        blend = (added * (purged.norms > 0) + self.absorbed.basis @ purged.loads).blend
-        return Variables(added.products, blend, Extent(purged.sizes, purged.spreads))
+        left = self.absorbed.as_variables(purged)
+        blend = (left + self.absorbed.basis @ purged.loads).blend
+        return Variables(left.products, blend, left.extent)
 
     def candidates(self, count: int, whole_gram: bool = False) -> Candidates:
         """The first `count` columns as candidates.

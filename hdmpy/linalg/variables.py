@@ -60,6 +60,14 @@ class Variables:
             parts[0].products, np.concatenate([part._padded(height) for part in parts], axis=1)
         )
 
+    @classmethod
+    def store(cls, parts: Sequence["Variables"]) -> None:
+        """Compute their values in one pass and keep them, so that no other reads all columns."""
+        parts = list(dict.fromkeys(parts))
+        stored, first = parts[0].products.rows.store(cls.side_by_side(parts).values), 0
+        for part in parts:
+            part.values, first = stored[:, first : first + len(part)], first + len(part)
+
     def __len__(self) -> int:
         return self.blend.shape[1]
 

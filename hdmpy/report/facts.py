@@ -18,7 +18,7 @@ from hdmpy.learners.problem import Selection
 from hdmpy.learners.tuned import FOLDS
 from hdmpy.messages import counted, listing
 from hdmpy.report.account import Account, Lines
-from hdmpy.rows.sums import extremes, total
+from hdmpy.rows.summaries import Bounds
 
 RATIOS = {"logit": "Odds ratio", "Poisson": "Rate ratio"}
 MOST_LETTERS = 300  # Of a list of names: five lines of a summary.
@@ -123,10 +123,10 @@ def _treated_values(design: Design) -> Lines:
             coded = replace(factor, codes=np.arange(2)).encode(is_reduced).vectors[0]
             untreated, treated = map(repr, factor.levels[coded.argsort()].tolist())
         else:
-            low, high = extremes(rows, column)
-            if (low, high) == (0, 1) or total(rows, (column > low) & (column < high)):
+            bounds = rows.sum(Bounds.of, column)
+            if (bounds.least, bounds.greatest) == (0, 1) or not bounds.are_all:
                 continue
-            treated, untreated = f"{high:g}", f"{low:g}"
+            treated, untreated = f"{bounds.greatest:g}", f"{bounds.least:g}"
         lines.append(("Treated", f"{term[0]} = {treated}, against {untreated}"))
     return lines
 

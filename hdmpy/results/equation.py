@@ -14,6 +14,7 @@ from hdmpy.inference.glm import GLM
 from hdmpy.linalg.index import LinearIndex
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column, stack
+from hdmpy.rows.summaries import Moments
 from hdmpy.solvers.families import Family
 
 DIGITS = 14  # Of R², so that the empty model's is exactly zero.
@@ -120,9 +121,7 @@ class Equation:
 
 def rsquared(design: Design, rss: Array | float) -> Array:
     """The share of the outcome's squares that is fitted, about its mean if there is a constant."""
-    sample, outcome = design.sample, design.observed
-    if sample.has_constant:
-        weights = sample.sqrt_weights * sample.sqrt_weights
-        outcome = outcome - sample.rows.sum(np.matmul, weights, outcome) / sample.total_weight
-    total = sample.rows.sum(squares, sample.sqrt_weights * outcome)
+    sample = design.sample
+    moments = sample.rows.sum(Moments.of, sample.sqrt_weights, design.observed)
+    total = moments.squares(centred=sample.has_constant)
     return np.round(1 - rss / (total or np.nan), DIGITS) + 0.0

@@ -169,7 +169,7 @@ def glm_path_result(
     )
     sizes = np.count_nonzero(slopes, axis=1)
     degrees = sizes + design.sample.unpenalised.rank
-    as_rss = nobs * np.exp(deviances / nobs) if family.largest_sd else deviances
+    as_rss = deviances if family.has_units else nobs * np.exp(deviances / nobs)
     return PathResult(
         nobs=nobs,
         _title=f"Lasso {family.name} path",

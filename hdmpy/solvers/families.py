@@ -22,8 +22,16 @@ class Family(Protocol):
     def name(self) -> str: ...
 
     @property
+    def has_units(self) -> bool:
+        """Whether the outcome has no upper bound. A few rows with large means then carry a fit."""
+
+    @property
     def largest_sd(self) -> float | None:
-        """A bound on the outcome's standard deviation. Without one, the outcome has units."""
+        """A bound on the standard deviation of an outcome without units."""
+
+    @property
+    def is_biased(self) -> bool:
+        """Whether many controls or fixed effects inflate its other coefficients."""
 
     def link(self, mean: Array) -> Array: ...
 
@@ -53,7 +61,9 @@ class Logit:
     """Outcomes of zero and one, whose log odds are linear."""
 
     name: str = "logit"
+    has_units: bool = False
     largest_sd: float | None = 0.5
+    is_biased: bool = True
 
     def link(self, mean: Array) -> Array:
         return scipy.special.logit(mean)
@@ -89,7 +99,9 @@ class Poisson:
     """Outcomes of zero or more, whose log mean is linear. They need not be counts."""
 
     name: str = "Poisson"
+    has_units: bool = True
     largest_sd: float | None = None
+    is_biased: bool = False
 
     def link(self, mean: Array) -> Array:
         return np.log(mean)

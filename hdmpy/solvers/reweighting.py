@@ -77,7 +77,7 @@ def maximise(likelihood: Likelihood, thresholds: Array, start: Point) -> Point:
             raise Diverged(family.name, taken.point.linear_predictor, here.move(step))
         return taken
 
-    most = MOST_NEWTON_STEPS if family.largest_sd else MOST_UNBOUNDED_STEPS
+    most = MOST_UNBOUNDED_STEPS if family.has_units else MOST_NEWTON_STEPS
     return _reweighting_loop(likelihood, start, newton, most)
 
 

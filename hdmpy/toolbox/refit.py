@@ -16,7 +16,7 @@ from hdmpy.learners.problem import Selection
 from hdmpy.learners.responses import Responses
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column
-from hdmpy.solvers.families import POISSON, Family
+from hdmpy.solvers.families import Family
 
 MOST_TESTED = 100  # Coefficients that get degrees of freedom of their own under CR2.
 
@@ -113,7 +113,7 @@ def glm_fit(
     design: Design, model: GLM, selection: Selection, linear_predictor: Column, post: bool
 ) -> PenalisedFit:
     sample, controls = design.sample, _controls(design, selection, post)
-    covariance = Covariance.for_design(design, prefers_hc3=model.family == POISSON)
+    covariance = Covariance.for_design(design, prefers_hc3=model.family.has_units)
     slopes = _slopes(selection, controls)
     of_controls = np.zeros(sample.width)
     of_controls[controls] = slopes

@@ -47,7 +47,7 @@ def sup_score(
     if family:
         design, model = for_glm(design, family)
         sample = design.sample
-    if family and not family.largest_sd:  # Its scores are those of the reweighted regression.
+    if family and family.has_units:  # Its scores are those of the reweighted regression.
         linear_predictor, _ = model.fit(NOTHING)
         sample = sample.reweighted(model.sd(linear_predictor))
         outcome = sample.adopt(model.standardised(linear_predictor)[:, None], 1)
