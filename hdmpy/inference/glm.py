@@ -124,14 +124,15 @@ class GLM:
     def first_point(self, likelihood: Likelihood) -> Point:
         """The least-squares fit of a first guess on the likelihood's columns and effects."""
         sample, columns = self.sample, likelihood.columns
-        if self.start is None and not self.family.has_units and not sample.effects:
-            return likelihood.point(np.zeros(columns.mix.shape[1]))
+        zeros = np.zeros(columns.mix.shape[1])
+        if self.start is None and sample.effects:
+            return Point(zeros, self._matching_means())
+        if self.start is None and not self.family.has_units:
+            return likelihood.point(zeros)
         guess = sample.sqrt_weights * self.without_offset(self.start or self._matching_means())
         within = sample.absorbed.purge(guess[:, None], 1).values[:, 0] if sample.effects else guess
-        coef = np.zeros(columns.mix.shape[1])
-        if self.start or not sample.effects:
-            gram, xty = sample.rows.sum(_normal_equations, columns.columns, within)
-            coef = np.linalg.lstsq(columns.mix.T @ gram @ columns.mix, xty @ columns.mix)[0]
+        gram, xty = sample.rows.sum(_normal_equations, columns.columns, within)
+        coef = np.linalg.lstsq(columns.mix.T @ gram @ columns.mix, xty @ columns.mix)[0]
         point = likelihood.point(coef)
         return Point(coef, point.linear_predictor + (guess - within) / sample.sqrt_weights)
 

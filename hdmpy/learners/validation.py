@@ -12,6 +12,7 @@ from hdmpy.learners.problem import LassoProblem
 from hdmpy.learners.responses import Responses
 from hdmpy.linalg.absorber import Absorber
 from hdmpy.linalg.cross_products import CrossProducts
+from hdmpy.linalg.fixed_effects import matrix_of
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.linalg.variables import Variables
@@ -206,7 +207,7 @@ def _unseen_levels(sample: Sample, is_seen: list[Array], test: Rows) -> Projecti
         elif not seen[is_tested].all():
             sqrt_weights = sample.sqrt_weights * look_up(~seen, effect.groups.codes)
             basis = effect.on(test).basis(test, sqrt_weights)
-            partly.append(basis.matrix)
+            partly.append(matrix_of([basis]))
             count += basis.width
     products = CrossProducts(test, sample.sqrt_weights)
     if not (wholly or partly):

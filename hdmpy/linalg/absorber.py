@@ -8,7 +8,7 @@ from scipy import sparse
 
 from hdmpy.arrays import BATCH, NOTHING, Array, Index, Sparse, reciprocal, slices, squares
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
-from hdmpy.linalg.fixed_effects import FixedEffect
+from hdmpy.linalg.fixed_effects import FixedEffect, matrix_of
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import RESIDUE_OF_SIZE
@@ -55,8 +55,14 @@ class Absorber:
                 f"A regression on {dummy_count:,} dummies is past the limit of "
                 f"{MOST_DUMMIES:,}. Absorb them as fixed effects, after |."
             )
-        self.matrix = derive(side_by_side, *(basis.matrix for basis in self._bases), *dummies)
-        gram = rows.sum(_gram, self.matrix)
+        of_effects = [matrix_of(self._bases)] if effects else []
+        if dummies:
+            self.matrix = derive(side_by_side, *of_effects, *dummies)
+            gram = rows.sum(_gram, self.matrix)
+        else:
+            (self.matrix,) = of_effects
+            diagonal, upper = rows.sum(_half_gram, self.matrix)
+            gram = sparse.csr_array(upper + upper.T + sparse.diags_array(diagonal))
         self.width = gram.shape[0]
         self._major_width = self._bases[0].width if effects else 0
         self._eliminate(gram)
@@ -224,6 +230,16 @@ def side_by_side(*parts: Array | Sparse) -> Sparse:
 
 def _gram(matrix: Sparse) -> Sparse:
     return matrix.T.tocsr() @ matrix
+
+
+def _half_gram(matrix: Sparse) -> tuple[Array, Sparse]:
+    """The diagonal and what is above it, if all rows have equally many entries."""
+    nobs, width = matrix.shape
+    columns, values = matrix.indices.reshape(nobs, -1).T, matrix.data.reshape(nobs, -1).T
+    left, right = np.triu_indices(len(columns), 1)
+    products, places = values[left] * values[right], (columns[left].ravel(), columns[right].ravel())
+    upper = sparse.csr_array((products.ravel(), places), (width, width))
+    return np.bincount(matrix.indices, matrix.data**2, width), upper
 
 
 def _row_forms(rows: Sparse, middle: Array) -> Array:

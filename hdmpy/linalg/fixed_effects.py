@@ -1,12 +1,13 @@
 """An absorbed factor: an intercept for each level, a slope on some variables, or both."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, reciprocal
 from hdmpy.rows.column import ONES, Column, derive, look_up, stack
-from hdmpy.rows.groups import Groups, by_level
+from hdmpy.rows.groups import Groups, by_levels
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import RESIDUE_OF_SIZE
 
@@ -17,19 +18,26 @@ class LevelBasis:
 
     Attributes
     ----------
-    matrix : sparse, with one column for each level and variable. It is zero where a level has too
-        few rows for that slope.
+    groups, values : each row's level, and its value in each of that level's columns. A column is
+        zero where the level has too few rows for that slope.
     recipes : levels × variables × columns: the coefficients that make each column.
     rank : the number of columns that are not zero.
     """
 
-    matrix: Column
+    groups: Groups
+    values: Column
     recipes: Array
     rank: int
 
     @property
     def width(self) -> int:
         return self.recipes.shape[0] * self.recipes.shape[1]
+
+
+def matrix_of(bases: Sequence[LevelBasis]) -> Column:
+    """Their columns side by side, as a sparse matrix."""
+    pairs = [own for basis in bases for own in (basis.groups.codes, basis.values)]
+    return derive(by_levels, [basis.groups.count for basis in bases], *pairs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +87,9 @@ class FixedEffect:
         """Gram–Schmidt within each level, so that calendar years lose no precision."""
         groups, width = self.groups, len(self.variables)
         if not self.slopes:
-            matrix = derive(by_level, groups.codes, groups.count, sqrt_weights[:, None])
-            return LevelBasis(matrix, np.ones((groups.count, 1, 1)), groups.count)
+            return LevelBasis(
+                groups, sqrt_weights[:, None], np.ones((groups.count, 1, 1)), groups.count
+            )
 
         recipes = np.tile(np.eye(width), (groups.count, 1, 1))
         sizes = np.zeros((groups.count, width))
@@ -96,5 +105,4 @@ class FixedEffect:
             sizes[:, k] = np.where(left > RESIDUE_OF_SIZE**2 * before, left, 0)
             columns.append(column)
         values = stack(*columns) * look_up(sizes > 0, groups.codes)
-        matrix = derive(by_level, groups.codes, groups.count, values)
-        return LevelBasis(matrix, recipes, int(np.count_nonzero(sizes)))
+        return LevelBasis(groups, values, recipes, int(np.count_nonzero(sizes)))

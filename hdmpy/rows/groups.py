@@ -1,5 +1,6 @@
 """Rows that belong together: a fixed effect's levels, clusters, or periods."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,11 +74,32 @@ class Groups:
 
 def by_level(codes: Index, count: int, values: Array) -> Sparse:
     """A CSR matrix that holds each row's values in the columns of its level."""
-    nobs, width = values.shape
-    index = np.int32 if width * max(count, nobs + 1) < 2**31 else np.int64  # Half as much to read.
-    columns = width * codes.astype(index)[:, None] + np.arange(width, dtype=index)
-    starts = np.arange(0, width * nobs + 1, width, dtype=index)
-    return sparse.csr_array((values.ravel(), columns.ravel(), starts), (nobs, count * width))
+    return by_levels([count], codes, values)
+
+
+def by_levels(counts: Sequence[int], *codes_and_values: Array) -> Sparse:
+    """Several such matrices side by side, given each one's codes and then its values."""
+    each_codes, each_values = codes_and_values[::2], codes_and_values[1::2]
+    nobs, widths = len(each_codes[0]), [values.shape[1] for values in each_values]
+    entries, total = sum(widths), int(np.dot(counts, widths))
+    index = (
+        np.int32 if max(total, entries * (nobs + 1)) < 2**31 else np.int64
+    )  # Half as much to read.
+    columns, data = (
+        np.empty((entries, nobs), index, order="F"),
+        np.empty((entries, nobs), order="F"),
+    )
+    entry = first = 0
+    for count, codes, values in zip(counts, each_codes, each_values, strict=True):
+        width = values.shape[1]
+        for k in range(width):
+            columns[entry + k], data[entry + k] = (
+                codes.astype(index) * width + (first + k),
+                values[:, k],
+            )
+        entry, first = entry + width, first + count * width
+    starts = np.arange(0, entries * nobs + 1, entries, dtype=index)
+    return sparse.csr_array((data.ravel("F"), columns.ravel("F"), starts), (nobs, total))
 
 
 def group_sums(codes: Index, count: int, values: Array) -> Array | Scattered:

@@ -22,11 +22,18 @@ FIRMS, YEARS = 2000, 20
 MEMORY = 2.7e9  # Of all the workers together.
 
 
-def simulate(seed, n=ROWS, p=COLUMNS):
+def simulate(seed, n, p):
     """Firms and years are spread over all the files."""
     rng, (x, d, y) = np.random.default_rng(seed), designs.confounded(n, p, seed=seed)
     firm, year = rng.integers(0, FIRMS, n), rng.integers(0, YEARS, n)
     return designs.frame(y=y + np.sin(firm) + year / 10, d=d, x=x, firm=firm, year=year)
+
+
+def written(folder, files, rows, columns=COLUMNS):
+    path = Path(folder, f"{files} by {rows}")
+    frame = dd.from_map(partial(simulate, n=rows, p=columns), range(files))
+    frame.to_parquet(path, write_index=False)
+    return dd.read_parquet(path)
 
 
 @contextmanager
@@ -67,9 +74,7 @@ def dask_frame():
         f"Dask: {size / 1e9:.1f} GB of floats, {size / MEMORY:.1f}× the memory", "Measure", "Value"
     )
     with tempfile.TemporaryDirectory() as folder:
-        dd.from_map(simulate, range(FILES)).to_parquet(folder, write_index=False)
-        data = dd.read_parquet(folder)
-        tenth = dd.read_parquet(sorted(map(str, Path(folder).iterdir()))[: FILES // 10])
+        data = written(folder, FILES, ROWS)
         with cluster_of(2):
             one_pass = np.median([seconds(partial(gram_pass, data)) for _ in range(3)])
             with counting("read") as reads, counting("sum") as passes:
@@ -81,16 +86,13 @@ def dask_frame():
                 "Passes over a few columns that the workers hold",
                 str(passes.call_count - reads.call_count),
             )
-            small, large = (peak_bytes(partial(fit, own)) / 1e6 for own in (tenth, data))
-            row(
-                "The driver's peak, with a tenth of the rows and with all",
-                f"{small:.0f} and {large:.0f} MB",
-            )
-            wider = Path(folder, "wider")
-            dd.from_map(partial(simulate, n=50_000, p=200), range(20)).to_parquet(
-                wider, write_index=False
-            )
-            time = seconds(partial(fit, dd.read_parquet(wider)))
+            for name, own in {
+                "The driver's peak": data,
+                "That with a tenth of the rows in each file": written(folder, FILES, ROWS // 10),
+                "That with a tenth of the files": written(folder, FILES // 10, ROWS),
+            }.items():
+                row(name, f"{peak_bytes(partial(fit, own)) / 1e6:.0f} MB")
+            time = seconds(partial(fit, written(folder, 20, 50_000, columns=200)))
             row("Time with two workers on a million rows by 200 candidates", f"{time:.0f} s")
         with cluster_of(1):
             row(
