@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from hdmpy import datasets
 from hdmpy.api.cvlasso import cvlasso
+from hdmpy.api.didlasso import didlasso
 from hdmpy.api.ivlasso import ivlasso
 from hdmpy.api.lasso import elastic_net, lasso, ridge
 from hdmpy.api.paths import lars, lasso_path
@@ -18,6 +19,7 @@ from hdmpy.messages import HdmWarning
 from hdmpy.report.coefficient_plot import coefplot
 from hdmpy.report.tables import table
 from hdmpy.results.average_effect import AverageEffectResult
+from hdmpy.results.did import DiDResult
 from hdmpy.results.effect import EffectResult
 from hdmpy.results.iv import IVResult
 from hdmpy.results.lasso import CVResult, LassoResult
@@ -31,6 +33,7 @@ __version__ = "0.2.0"
 __all__ = [
     "AverageEffectResult",
     "CVResult",
+    "DiDResult",
     "EffectResult",
     "HdmWarning",
     "IVResult",
@@ -42,6 +45,7 @@ __all__ = [
     "coefplot",
     "cvlasso",
     "datasets",
+    "didlasso",
     "elastic_net",
     "ivlasso",
     "lars",

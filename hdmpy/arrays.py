@@ -18,6 +18,7 @@ TILE = 2**18  # Enough for a matrix product to run at full speed.
 BATCH = 2**22  # As many as are worth holding at once: 32 MB.
 
 LONG = 2**15  # Numbers in a column that is best handled on its own.
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which stirs bits well.
 FEW_VECTORS = 3  # Up to this many, a product with each vector beats one product with all.
 
 
@@ -108,3 +109,14 @@ def hashed(numbers: Index, seed: int) -> Array:
         bits *= factor
         bits ^= bits >> np.uint64(32)
     return bits
+
+
+def hashed_rows(*matrices: Array) -> Array:
+    """A number for each row of some floats, which is the same only where all of its values are."""
+    bits = np.zeros(len(matrices[0]), dtype=np.uint64)
+    for values in matrices:
+        for column in values.T:
+            bits ^= column.view(np.uint64)
+            bits *= GOLDEN
+            bits ^= bits >> np.uint64(32)
+    return bits.astype(float)

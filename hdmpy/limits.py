@@ -42,6 +42,15 @@ def check_regression(columns: int, copies: int = REGRESSION_COPIES) -> None:
         )
 
 
+def check_table(levels: int, columns: int, what: str) -> None:
+    """A table of units or clusters by periods or cells must fit, wherever the rows are."""
+    if 8 * levels * columns > ALWAYS_FITS and levels > most_levels(columns):
+        raise ValueError(
+            f"A table of {levels:,} units or clusters by {columns:,} {what} is past the limit of "
+            f"{most_levels(columns):,} in this process's memory. Use fewer or longer periods."
+        )
+
+
 def most_levels(columns: int) -> int:
     """How many rows a table of this many columns can have, for data that is not in memory."""
     return int(MEMORY_SHARE * usable_memory()) // (8 * TABLE_COPIES * max(columns, 1))

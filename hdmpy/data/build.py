@@ -76,6 +76,8 @@ def read_roles(model: Model, parts: Parts, dataset: Dataset) -> Roles:
         moderators=model.moderators,
         subgroups=model.subgroups,
     )
+    if model.is_staggered:
+        _check_staggered(roles)
     if len(roles.outcomes) > 1 and not (roles.treatments or roles.endogenous):
         raise ValueError(
             "Only the estimators of effects take several outcomes. For a sum write I(a + b)."
@@ -87,7 +89,7 @@ def read_roles(model: Model, parts: Parts, dataset: Dataset) -> Roles:
     if roles.effects and not model.absorbs:
         roles = with_dummies(roles)
     factors.memory.timing = Timing(
-        roles.columns.get("time"), roles.columns.get("panel"), is_grouped
+        roles.columns.get("time"), roles.columns.get("panel"), is_grouped, not model.is_staggered
     )
     return roles
 
@@ -202,6 +204,20 @@ def _check_bracket(model: Model, parts: Parts) -> None:
         raise ValueError(f"ivlasso needs endogenous variables and instruments. {advice}")
     if parts.endogenous and not model.instrumented:
         raise ValueError("Only ivlasso takes the bracket [endogenous ~ instruments].")
+
+
+def _check_staggered(roles: Roles) -> None:
+    if len(roles.outcomes) > 1:
+        raise ValueError("didlasso takes one outcome in each call. For a sum write I(a + b).")
+    if roles.effects:
+        raise ValueError(
+            "didlasso takes nothing after |, since its differences remove the effects of units and "
+            'periods. For a trend in each region write keep="C(region)".'
+        )
+    if not roles.intercept:
+        raise ValueError("didlasso needs the intercept.")
+    if len(roles.clusters) > 1:
+        raise ValueError("didlasso takes one clustering. A unit's rows are in one cluster anyway.")
 
 
 def _check_levels(parts: Parts, levels: Grouping, nobs: int) -> None:

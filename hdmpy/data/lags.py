@@ -17,11 +17,13 @@ class Timing:
     ----------
     time, panel : the columns of periods and of units, if it names them.
     grouped : whether it has fixed effects or clusters, so that its rows may well be a panel.
+    allows_leads : whether a term may read later periods.
     """
 
     time: str | None = None
     panel: str | None = None
     grouped: bool = False
+    allows_leads: bool = True
 
 
 class Calendar:
@@ -37,6 +39,8 @@ class Calendar:
         """For each row, the row of its unit `count` periods earlier, or -1."""
         if not isinstance(count, Integral):
             raise ValueError(f"a lag must be a whole number of periods, not {count!r}")
+        if int(count) < 0 and not self._timing.allows_leads:
+            raise ValueError("it reads a later period, in which the treatment may have changed it")
         self._check_declared(text)
         wanted = self._period - int(count)
         inside = (self._period >= 0) & (wanted >= 0) & (wanted < self._length)

@@ -19,6 +19,7 @@ class Model:
     ----------
     instrumented : whether the formula must have, or else must not have, the bracket.
     absorbs : whether fixed effects are absorbed, or else kept as dummies.
+    is_staggered : whether it compares cohorts over time, so that `time` and `panel` are its own.
     outcomes : the places of the formula's outcomes that are wanted, if not all.
     moderators, subgroups : a follow-up's formula, or its columns of groups.
     extra : further single columns that an estimator needs, by keyword.
@@ -42,6 +43,7 @@ class Model:
     missing: str = "drop"
     instrumented: bool = False
     absorbs: bool = True
+    is_staggered: bool = False
     outcomes: tuple[int, ...] | None = None
     moderators: str | None = None
     subgroups: Fragment = None
@@ -93,7 +95,7 @@ class Model:
 
     def check_time_is_used(self, has_lags: bool) -> None:
         is_named = self.panel is not None or self.time not in (None, self.extra.get("folds"))
-        if is_named and not (has_lags or self.is_serial):
+        if is_named and not (has_lags or self.is_serial or self.is_staggered):
             raise ValueError(
                 'time= and panel= serve lag() and cov_type="HAC", and this call has neither. For '
                 "fixed effects write them after |, and for clustered errors use cluster=."

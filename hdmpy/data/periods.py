@@ -24,7 +24,7 @@ def periods(name: str, times: pd.Series, units: Index | None = None) -> Index:
 
 def distinct_times(name: str, times: pd.Series) -> tuple[Index, pd.Index]:
     """Each value's place among the distinct times, and those in order."""
-    return pd.factorize(_as_times(name, times), sort=True)
+    return pd.factorize(as_times(name, times), sort=True)
 
 
 def successions(units: Index, codes: Index, count: int) -> Sparse:
@@ -59,7 +59,7 @@ def numbering(name: str, distinct: pd.Index, within_units: Sparse, nobs: int) ->
     )
 
 
-def _as_times(name: str, times: pd.Series) -> pd.Index:
+def as_times(name: str, times: pd.Series) -> pd.Index:
     """The column as dates or as numbers."""
     if isinstance(times.dtype, pd.CategoricalDtype):
         times = pd.Series(times.tolist())

@@ -68,9 +68,9 @@ class Roles:
 
     @property
     def grouping_terms(self) -> list[Term]:
-        """All that the model reads besides its regressors."""
+        """All that a row needs besides its regressors. One without a cohort is never treated."""
         absorbed = [effect.term + effect.slopes for effect in self.effects]
-        single = (*self.outcomes, *self.columns.values())
+        single = (*self.outcomes, *(own for word, own in self.columns.items() if word != "cohort"))
         return [single, *absorbed, *self.clusters, *self.moderators, *self.subgroups]
 
 

@@ -1,11 +1,31 @@
 """Degrees of freedom that differ from one coefficient, or test, to another."""
 
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, reciprocal
 from hdmpy.tolerances import RESIDUE_OF_SIZE
+
+
+class WorkingModel(Protocol):
+    """How an estimated covariance would vary, if the errors were independent and alike."""
+
+    @property
+    def variances(self) -> Array:
+        """Each coefficient's, up to one factor."""
+
+    def degrees(self, restrictions: Array) -> float:
+        """Those of the covariance of some linear restrictions; NaN if it is singular."""
+
+
+def whitening(covariance: Array) -> Array | None:
+    """What turns some estimates into uncorrelated ones of unit variance, if any can."""
+    values, vectors = np.linalg.eigh(covariance)
+    if values.min() <= RESIDUE_OF_SIZE / 10 * values.max():
+        return None
+    return vectors / np.sqrt(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,26 +43,30 @@ class ScoreCovariances:
     loads: Array
     core: Array
 
+    @property
+    def variances(self) -> Array:
+        return np.einsum("gss->s", self.own)
+
     def degrees(self, restrictions: Array) -> float:
         """Pustejovsky and Tipton's (2018) η, which for one restriction is Bell and McCaffrey's."""
-        values, vectors = np.linalg.eigh(restrictions @ self.own.sum(axis=0) @ restrictions.T)
-        if values.min() <= RESIDUE_OF_SIZE / 10 * values.max():
+        whitener = whitening(restrictions @ self.own.sum(axis=0) @ restrictions.T)
+        if whitener is None:
             return float("nan")
-        rotation = restrictions.T @ vectors / np.sqrt(values)
+        rotation, count = restrictions.T @ whitener, len(restrictions)
         own, loads = rotation.T @ self.own @ rotation, self.loads @ rotation
         variance = (own**2).sum() + (np.einsum("gss->g", own) ** 2).sum()
         pulled = np.einsum("kl,gls->gks", self.core, loads, optimize=True)
         traces = np.zeros((len(loads), len(loads)))
-        for g, cluster in enumerate(loads if len(values) > 1 else ()):
+        for g, cluster in enumerate(loads if count > 1 else ()):
             between = cluster.T @ pulled
             between[g] = 0
             variance += (between * between.mT).sum()
             traces[g] = np.einsum("hss->h", between)
-        if len(values) == 1:  # Both sums are then the same, and need no loop.
+        if count == 1:  # Both sums are then the same, and need no loop.
             traces = loads[:, :, 0] @ pulled[:, :, 0].T
             np.fill_diagonal(traces, 0)
             variance += (traces**2).sum()
-        return float(len(values) * (len(values) + 1) / (variance + (traces**2).sum()))
+        return float(count * (count + 1) / (variance + (traces**2).sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +79,7 @@ class Degrees:
     """
 
     each: Array
-    covariances: ScoreCovariances | None = None
+    covariances: WorkingModel | None = None
     places: Index | None = None
 
     def among(self, places: Index, count: int, default: float) -> "Degrees":
@@ -70,7 +94,7 @@ class Degrees:
         places = np.arange(len(self.each)) if self.places is None else self.places
         if self.covariances is None or involved.sum() > involved[places].sum():
             return float(self.each[involved].min())
-        scale = np.sqrt(np.einsum("gss->s", self.covariances.own))
+        scale = np.sqrt(self.covariances.variances)
         chosen = restrictions[:, places]
         return self.covariances.degrees(chosen * reciprocal(np.abs(chosen) @ scale)[:, None])
 

@@ -87,6 +87,10 @@ class Learners:
     seed: int
     _remembered: dict[bytes, Array] = field(default_factory=dict)
 
+    def fresh(self) -> "Learners":
+        """The same estimators, for other rows."""
+        return Learners(self.steps, self.seed)
+
     def name(self, step: str) -> str:
         return type(_last_step(self.steps[step])[1]).__name__
 

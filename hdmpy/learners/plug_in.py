@@ -87,24 +87,26 @@ class PlugIn:
     ) -> list[Selection]:
         """Select for each response. `allowed` is candidates × responses."""
         if not problem.sample.is_shared or self.penalty.quantile == "simulated":
-            return self._select(problem, responses, allowed)
+            return self.select_for(problem, responses.on(problem.sample), allowed)
 
         # Several outcomes have their treatments' Lassos in common, and their own run beforehand.
         known: dict[bytes, Selection] = problem.sample.once(self, dict)
         keys = [responses.key(k) + allowed[:, k].tobytes() for k in range(len(responses))]
         if len(new := np.flatnonzero([key not in known for key in keys])):
-            found = self._select(problem, responses[new], allowed[:, new])
+            found = self.select_for(problem, responses[new].on(problem.sample), allowed[:, new])
             known.update(zip([keys[k] for k in new], found, strict=True))
         return [known[key] for key in keys]
 
-    def _select(
-        self, problem: LassoProblem, responses: Responses, allowed: Array
+    def select_for(
+        self, problem: LassoProblem, responses: Variables, allowed: Array
     ) -> list[Selection]:
-        """With far more candidates than rows the iteration can collapse: an overfitted σ̂ admits
+        """The same for any variables.
+
+        With far more candidates than rows the iteration can collapse: an overfitted σ̂ admits
         noise, which lowers σ̂ again. So a selection too large to be sparse is compared with one
         that starts from a single column and the full penalty, and the extended BIC decides.
         """
-        purged = problem.candidates.unpenalised.residual(responses.on(problem.sample))
+        purged = problem.candidates.unpenalised.residual(responses)
         xty, df_resid = problem.candidates.xty(purged), problem.df_resid
         selections = self._iterate(problem, purged, xty, allowed)
         if self.penalty.max_iter <= 2:

@@ -18,6 +18,7 @@ PERIOD = re.compile(
     r"(?:^|\[(?:T\.)?|::)(-?\d+(?:\.\d+)?)(?:\]|:|$)"
 )  # As in rel[T.-2] or rel::-2.
 MARKERS = "osD^v"
+MOST_TICKS = 16
 
 
 def coefplot(
@@ -66,6 +67,8 @@ def coefplot(
     """
     check_flags(vertical=vertical, joint=joint)
     fits = models.named(results, by_outcome=False)
+    if reference is not None:  # A difference-in-differences stands for its event study.
+        fits = {name: getattr(own, "_event_study", own) for name, own in fits.items()}
     readings = {name: models.read(result, alpha) for name, result in fits.items()}
     shown = models.chosen_terms(readings.values(), terms)
     if terms is None:
@@ -108,6 +111,28 @@ def coefplot(
     return ax
 
 
+def plot_event_study(
+    table: pd.DataFrame, reference: int | None, labels: tuple[str, str], ax: "Axes | None"
+) -> "Axes":
+    """`table` is by event time, and `labels` are those of the two axes."""
+    ax, times = axes(ax), table.index.to_numpy()
+    kinds = {"Before treatment": (times < 0, "0.35", "s"), "After": (times >= 0, "C0", "o")}
+    for name, (is_shown, colour, marker) in kinds.items():
+        if is_shown.any():
+            style = {"color": colour, "fmt": marker, "label": name}
+            _draw(ax, times[is_shown], table[is_shown], True, **style)
+    if reference is not None:
+        ax.plot([reference], [0], "s", color="0.35", markerfacecolor="white", zorder=3)
+        times = np.append(times, reference)
+    if (times < 0).any():
+        between = (times[times < 0].max() + times[times >= 0].min()) / 2
+        ax.axvline(between, color="grey", linewidth=0.8, linestyle="--")
+    ax.axhline(0, color="grey", linewidth=0.8)
+    ax.locator_params(axis="x", integer=True, nbins=min(len(times) + 1, MOST_TICKS))
+    ax.set(xlabel=plain(labels[0]), ylabel=plain(labels[1]))
+    return ax
+
+
 def _periods(names: Mapping[str, Any], reference: float, skips_others: bool) -> dict[str, float]:
     """Each term's period. Terms that have none, such as controls, are skipped or refused."""
     periods = {}
@@ -122,7 +147,8 @@ def _periods(names: Mapping[str, Any], reference: float, skips_others: bool) -> 
         raise ValueError("reference= needs terms that name their periods. Give those in labels=.")
     if reference in periods.values():
         raise ValueError(
-            f"The reference period {reference:g} has an estimate, so it was not omitted."
+            f"The reference period {reference:g} has an estimate, so it was not omitted. In "
+            'didlasso, base_period="universal" omits one.'
         )
     return periods
 

@@ -1,5 +1,6 @@
 """What a summary says of any effect estimator, below its coefficients."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from hdmpy.arrays import Index, without
 from hdmpy.data.design import Design
 from hdmpy.effects.estimate import Estimate
-from hdmpy.effects.fit import EffectFit
+from hdmpy.effects.fit import EffectFit, LearnerFit
 from hdmpy.effects.generalised_linear import GLMEffects
 from hdmpy.effects.partially_linear import LinearEffects
 from hdmpy.effects.safeguards.check import Basis
@@ -100,7 +101,11 @@ def bias_notes(estimate: Estimate) -> list[str]:
 def findings(fit: EffectFit, wording: Wording) -> Lines:
     """The Lassos, the estimator's own lines, and the safeguard."""
     design, check = fit.design, fit.check
-    lines = [*_lassos(fit), *_learners(fit), *wording.lines]
+    lines = [
+        *_lassos(fit),
+        *learner_lines(fit.learned, bool(design.sample.effects)),
+        *wording.lines,
+    ]
     if check and check.estimate and len(design.controls) and check.basis is not Basis.ALL:
         count = "all" if check.basis is Basis.FLOOR else f"{len(check.controls):,} of"
         estimates = _estimates(fit, check.estimate, with_interval=False)
@@ -118,7 +123,7 @@ def notes_and_warnings(fit: EffectFit, wording: Wording) -> tuple[list[str], lis
         fit.reported, fit.design.label(fit.targets), fit.covariance
     )
     notes = [*wording.first_notes, *of_precision, *wording.notes, *iteration_notes(fit.lassos)]
-    notes += _learner_notes(fit)
+    notes += learner_notes(fit.learned)
     return notes, [*wording.warnings, *warnings]
 
 
@@ -135,20 +140,20 @@ def _lassos(fit: EffectFit) -> Lines:
     return lines
 
 
-def _learners(fit: EffectFit) -> Lines:
-    within = " within effects" if fit.design.sample.effects else ""
+def learner_lines(learned: Mapping[str, LearnerFit], has_effects: bool = False) -> Lines:
+    within = " within effects" if has_effects else ""
     return [
         (
             f"Learner of {name}",
             f"{own.learner}; out of fold, RMSE = {own.rmse:.4g} and R-squared{within} = "
             f"{own.rsquared:.3f}",
         )
-        for name, own in fit.learned.items()
+        for name, own in learned.items()
     ]
 
 
-def _learner_notes(fit: EffectFit) -> list[str]:
-    if poor := [name for name, own in fit.learned.items() if own.rsquared < OVERFITTED]:
+def learner_notes(learned: Mapping[str, LearnerFit]) -> list[str]:
+    if poor := [name for name, own in learned.items() if own.rsquared < OVERFITTED]:
         return [
             f"The learner predicts {listing(poor)} worse than a constant does, which adds noise "
             "and can bias the estimate. Regularise it more, or try another."

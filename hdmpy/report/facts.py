@@ -131,17 +131,18 @@ def _treated_values(design: Design) -> Lines:
     return lines
 
 
-def _rows(design: Design) -> str:
-    nobs = design.sample.nobs
+def rows_text(design: Design, left_out: Mapping[str, int] | None = None) -> str:
+    """`left_out` counts those of the sample's rows that an estimator does not use, by reason."""
+    nobs = design.sample.nobs - sum((left_out or {}).values())
     text = f"{nobs:,} used, {design.dataset.given_rows - nobs:,} dropped"
-    if not design.lost:
+    lost = sorted({**design.lost, **(left_out or {})}.items(), key=lambda item: -item[1])
+    if not lost:
         return text
-    lost = sorted(design.lost.items(), key=lambda item: -item[1])
     return f"{text} ({listing([f'{name}: {count:,}' for name, count in lost], MOST_LISTED)})"
 
 
 def _candidates(design: Design) -> str:
-    has_targets = design.roles.treatments or design.roles.endogenous
+    has_targets = design.roles.treatments or design.roles.endogenous or design.model.is_staggered
     text = counted(len(design.controls), "control" if has_targets else "term")
     if len(design.instruments):
         text += f", {counted(len(design.instruments), 'instrument')}"
@@ -180,7 +181,7 @@ def describe_design(design: Design, penalty: str, singletons: int) -> Lines:
     """The lines above the covariance's."""
     roles = design.roles
     lines = [("Outcome", str(roles.outcome)), *_treated_values(design)]
-    lines += [("Rows", _rows(design)), ("Candidates", _candidates(design)), *_terms(design)]
+    lines += [("Rows", rows_text(design)), ("Candidates", _candidates(design)), *_terms(design)]
     if design.groupings:
         lines.append(("Fixed effects", _fixed_effects(design, singletons)))
     if "exposure" in roles.columns:

@@ -14,6 +14,7 @@ UNCHECKED = "could not check: a lower penalty selects too many controls for thes
 FLOOR = "about 90% coverage or more, whatever the controls' effects"
 LARGE_SAMPLE = "a floor under coverage, if the rows far outnumber controls"
 LEARNED = "the interval covers if the learners come close to the true means"
+NOT_FOR_LEARNERS = "not used: its linear regression would undo what the learners found"
 SPARSITY = "the interval covers if only a few controls matter"
 
 
@@ -29,7 +30,7 @@ def promise(fit: EffectFit) -> str:
 def reason(fit: EffectFit, of_instruments: str = "") -> str:
     """Whether the safeguard changed the estimate, and why."""
     if fit.learned:
-        return "not used: its linear regression would undo what the learners found"
+        return NOT_FOR_LEARNERS
     check = fit.check
     of_controls = _of_controls(fit, check) if check and check.basis is not Basis.ALL else ""
     if not fit.replacement:

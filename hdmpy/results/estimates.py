@@ -35,7 +35,7 @@ class Estimates:
     df_resid: int
     use_t: bool
     _degrees: Degrees | None = None
-    _levels: pd.MultiIndex | None = None  # Labels in place of the names, which tests still use.
+    _levels: pd.Index | None = None  # Labels in place of the names, which tests still use.
 
     @property
     def _index(self) -> pd.Index:
@@ -160,10 +160,14 @@ class Estimates:
             cov = cov / factor
         return results.wald_test(restrictions, cov_p=cov, use_f=use_f, scalar=scalar)
 
+    @property
+    def _shared_df(self) -> float:
+        """Those of the error that all standard errors share. What one has beyond it is its own."""
+        return self.df_resid if self.use_t else np.inf
+
     def _null_draws(self, draws: int, seed: int) -> Array:
-        """Draws under the fewest degrees of freedom that any coefficient has."""
         check_count("draws", draws, 100)
-        return null_statistics(self._testable(), self._df.min(), draws, seed)
+        return null_statistics(self._testable(), self._shared_df, draws, seed)
 
     def joint_conf_int(
         self, alpha: float = 0.05, draws: int = 50_000, seed: int = 0
@@ -171,7 +175,7 @@ class Estimates:
         """Intervals that cover all coefficients at once, from the simulated largest |t|."""
         check_between("alpha", alpha, 0, 1)
         largest = np.quantile(self._null_draws(draws, seed).max(axis=1), 1 - alpha)
-        return self._band(float(student.tail(self._df.min(), largest)))
+        return self._band(float(student.tail(self._shared_df, largest)))
 
     def adjusted_pvalues(
         self,
@@ -191,7 +195,7 @@ class Estimates:
             statistics = self.tvalues.to_numpy()
             if self._degrees:
                 statistics = student.critical(
-                    self._df.min(), self.pvalues.to_numpy().clip(np.finfo(float).tiny) / 2
+                    self._shared_df, self.pvalues.to_numpy().clip(np.finfo(float).tiny) / 2
                 )
             return self._series(romano_wolf(statistics, self._null_draws(draws, seed)))
         self._testable()

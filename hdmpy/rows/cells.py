@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdmpy.arrays import Index
+from hdmpy.arrays import Array, Index
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
@@ -61,17 +61,22 @@ def listed(rows: Rows, codes: Column, span: int) -> tuple[Index, Groups]:
     if are_few(rows, span):
         sizes = rows.sum(np.bincount, codes, None, span)
         return np.flatnonzero(sizes), Groups(codes, sizes).shrunk_to(sizes)
-    distinct = np.unique(np.concatenate(rows.sum(_distinct, codes)))
+    distinct = distinct_values(rows, codes, span)
     numbers = derive(_places, distinct, codes, levels=len(distinct))
     return distinct, Groups(numbers, rows.sum(np.bincount, numbers, None, len(distinct)))
+
+
+def distinct_values(rows: Rows, values: Column, most: int) -> Array:
+    """Those of a vector, in order. If there are over `most`, some may be left out."""
+    return np.unique(np.concatenate(rows.sum(_distinct, values, most + 1)))
 
 
 def _count_distinct(codes: Index) -> int:
     return 1 + int(np.count_nonzero(np.diff(np.sort(codes))))
 
 
-def _distinct(codes: Index) -> list[Index]:
-    return [np.unique(codes)]
+def _distinct(values: Array, most: int) -> list[Array]:
+    return [np.unique(values)[:most]]
 
 
 def _places(distinct: Index, codes: Index) -> Index:

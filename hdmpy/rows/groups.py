@@ -68,8 +68,12 @@ class Groups:
 
     def is_constant(self, rows: Rows, values: Column) -> bool:
         """Whether a vector has one value within each group."""
+        return np.array_equal(*self.extremes(rows, values))
+
+    def extremes(self, rows: Rows, values: Column) -> tuple[Array, Array]:
+        """A vector's least and greatest value in each group."""
         negative_least, greatest = rows.sum(_group_extremes, self.codes, self.count, values)
-        return bool((-negative_least == greatest).all())
+        return -negative_least, greatest
 
 
 def by_level(codes: Index, count: int, values: Array) -> Sparse:

@@ -64,3 +64,15 @@ def counts(n, p, levels):
     d = 0.5 * signal + rng.normal(size=n)
     y = rng.poisson(np.exp(0.2 * d + signal) * rng.gamma(4, 1 / 4, n))
     return frame(y=y, d=d, x=x).assign(unit=unit, period=period)
+
+
+def rollout(n, p, periods=10, changing=False):
+    """A panel with four cohorts, in which trends and adoption depend on three controls."""
+    rng = np.random.default_rng(0)
+    x, starts = rng.normal(size=(n, p)), np.linspace(3, periods - 1, 4).astype(int)
+    outlook = x[:, :3].sum(axis=1) / 2
+    cohort = (outlook / 2 + rng.logistic(size=n) > -0.5) * rng.choice(starts, n)
+    unit, t = np.repeat(np.arange(n), periods), np.tile(np.arange(1, periods + 1), n)
+    y = outlook[unit] * t / 5 + ((cohort[unit] > 0) & (cohort[unit] <= t)) + rng.normal(size=len(t))
+    x = x[unit] + changing * rng.normal(size=(len(t), p)) / 3
+    return frame(y=y, unit=unit, t=t, cohort=cohort[unit], x=x)

@@ -70,7 +70,7 @@ class Partitioned:
         self._groupings: dict[Term, tuple[Grouping, Groups]] = {}
 
     def fix_sample(self, model: Model, roles: Roles, columns: Columns) -> tuple[Mask, Columns]:
-        terms = [*roles.grouping_terms, *columns.other_terms]
+        terms = [*roles.grouping_terms, tuple(roles.columns.values()), *columns.other_terms]
         names = self.factors.read_by(*terms, roles.named_outcomes) | set(columns.bulk_labels())
         for factor in dict.fromkeys(factor for term in terms for factor in term):
             if isinstance(factor, Code):

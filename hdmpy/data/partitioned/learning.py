@@ -70,7 +70,8 @@ def learn(
     # 2. The rows, and the levels of most factors.
     anchor = frozenset(factors.variables(roles.outcome))
     targets = factors.read_by(*roles.treatments.values(), *roles.endogenous.values())
-    narrow = anchor | factors.read_by(*roles.grouping_terms) | set(sorted(targets)[:MOST_NARROW])
+    narrow = anchor | factors.read_by(*roles.grouping_terms, roles.columns.values())
+    narrow |= set(sorted(targets)[:MOST_NARROW])
     plan = Plan(
         roles=roles,
         memory=memory,
@@ -125,6 +126,7 @@ def _uses(model: Model, roles: Roles, columns: Columns) -> list[Use]:
     groups += [factor for term in roles.clusters + roles.subgroups for factor in term]
     keywords = ["folds", "time"] if model.is_serial else ["folds"]
     keywords += ["panel"] if model.cov_type == "HAC" else []
+    keywords += ["time", "panel", "treatment"] if model.is_staggered else []
     groups += [named[keyword] for keyword in keywords if keyword in named]
     return list(dict.fromkeys([*((f, False) for f in numbers), *((f, True) for f in groups)]))
 

@@ -8,6 +8,7 @@ import numpy as np
 from hdmpy.arrays import Array
 from hdmpy.data.design import Design
 from hdmpy.data.encodings import Levels, level_text
+from hdmpy.effects.aipw.weighting import Weighting
 from hdmpy.effects.binary import as_binary
 from hdmpy.formula.expressions import Code
 from hdmpy.formula.terms import Term
@@ -153,12 +154,11 @@ class Arms:
         bounds = np.append(1 - high, low * others), np.append(1 - low, high * others)
         return derive(np.clip, propensities, *bounds)
 
-    def inverse_weights(self, propensities: Column, arm: int) -> tuple[Column, Column]:
-        """Those that make the first arm's rows, and this arm's, like the rows of the estimand."""
+    def inverse_weights(self, propensities: Column, arm: int) -> Weighting:
+        """Those of the first arm and of this one."""
         m = self.clipped(propensities)
-        if self.options.on_treated:
-            return self.inside(0) * m[:, arm] / m[:, 0], self.inside(arm)
-        return self.inside(0) / m[:, 0], self.inside(arm) / m[:, arm]
+        weigh = Weighting.to_the_treated if self.options.on_treated else Weighting.to_everyone
+        return weigh(self.inside(0), self.inside(arm), m[:, 0], m[:, arm])
 
 
 def _holds_arms(rows: Rows, values: Column) -> bool:

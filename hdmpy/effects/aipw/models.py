@@ -4,21 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hdmpy.arrays import NOTHING, Array, Index, union, without
-from hdmpy.data.separated import Separated
+from hdmpy.arrays import Array, Index, union
 from hdmpy.effects.aipw.arms import Arms
-from hdmpy.inference.glm import GLM, Separation
-from hdmpy.learners.glm_lasso import select_glm
+from hdmpy.effects.aipw.nuisances import LogisticLasso, Probability, unseen
+from hdmpy.inference.glm import Separation
 from hdmpy.learners.linear import slopes
 from hdmpy.learners.problem import LassoProblem, Selection
 from hdmpy.learners.responses import Responses
-from hdmpy.linalg.sample import Sample
-from hdmpy.rows.column import ONES, Column, choose, derive, stack
+from hdmpy.rows.column import ONES, Column, choose, stack
 from hdmpy.rows.sums import extremes
-from hdmpy.solvers.families import LOGIT
-from hdmpy.tolerances import UNSEPARATED
-
-UNSEEN = 1e-6  # A row that differs from its fit by this share of the most has an unseen level.
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,15 +73,6 @@ class Models:
 
 
 @dataclass(frozen=True, eq=False)
-class _Probability:
-    """A logistic Lasso, its probabilities on all rows, and the separations behind certain ones."""
-
-    selection: Selection
-    values: Column
-    separations: list[Separated]
-
-
-@dataclass(frozen=True, eq=False)
 class ArmLearner:
     """Lassos of the outcome and of take-up in each arm, and one of assignment.
 
@@ -122,7 +107,7 @@ class ArmLearner:
                     take_ups[arm] = found.values
 
             if self.whole and len(arms.sample.kept):
-                is_unseen = self._unseen(problem.sample)
+                is_unseen = unseen(arms.sample, problem.sample)
                 outcomes[arm] = choose(is_unseen, self.whole.outcome[arm], outcomes[arm])
                 if arms.is_local:
                     take_ups[arm] = choose(is_unseen, self.whole.take_up[arm], take_ups[arm])
@@ -153,66 +138,21 @@ class ArmLearner:
         self, training: LassoProblem, arm: int, of_whole: Column | None
     ) -> tuple[Selection, Column]:
         found = self._probability(training, arm, "propensity")
-        propensity = found.values
-        for separated in found.separations:
-            if of_whole is None:
-                raise Separation(separated)
-            for side in self._sides(separated):
-                propensity = choose(abs(side) > UNSEPARATED, of_whole, propensity)
-        return found.selection, propensity
+        if of_whole is not None:
+            return found.selection, found.or_else(self.arms.sample, of_whole)
+        if found.separations:
+            raise Separation(found.separations[0])
+        return found.selection, found.values
 
-    def _probability(self, problem: LassoProblem, arm: int, step: str) -> _Probability:
+    def _probability(self, problem: LassoProblem, arm: int, step: str) -> Probability:
         """That of being in an arm, or of take-up."""
-        outcome = self.arms.inside(arm) if step == "propensity" else self.arms.treated()
-        key = step, arm, self.included.tobytes()
-        return problem.sample.once(key, lambda: self._logistic_lasso(problem, outcome, step))
-
-    def _logistic_lasso(self, problem: LassoProblem, outcome: Column, step: str) -> _Probability:
-        """The kept terms' separation comes first, and the selected ones' is of the rows left."""
-        design, options = self.arms.design, self.arms.options.lassos
-        model, separations = GLM(LOGIT, problem.sample, outcome), []
-        if len(problem.sample.kept) and (separated := model.fit(NOTHING)[1]):
-            if separated.count == problem.sample.nobs:
-                raise Separation(separated)
-            separations.append(separated)
-            problem = problem.where(~separated.is_separated)
-            model = model.on(problem.sample)
-
-        selection, log_odds = select_glm(options.plug_in(design, step), problem, model)
-        sample = problem.sample
-        controls = sample.with_indicators(union(selection.chosen, self.included))
-        if options.post:
-            refitted, separated = model.fit(controls)
-            if not separated:
-                log_odds = refitted
-            elif step == "propensity":  # Take-up keeps its shrunk fit: that does it no harm.
-                separations.append(separated)
-                if separated.count < sample.nobs:
-                    sample, log_odds = sample.where(~separated.is_separated), refitted
-
-        values = probabilities(sample, controls, log_odds)
-        for separated in reversed(separations):
-            for side in reversed(self._sides(separated)):
-                values = choose(abs(side) > UNSEPARATED, side > 0, values)
-        return _Probability(selection, values, separations)
-
-    def _sides(self, separated: Separated) -> list[Column]:
-        return [own.on(self.arms.sample) for own in separated.directions]
-
-    def _unseen(self, training: Sample) -> Column:
-        """The rows whose kept terms a fit on these cannot predict, such as a level they lack."""
-        sample, known = self.arms.sample, training.unpenalised
-        absent, blend = without(sample.unpenalised.ids, known.ids), np.zeros(sample.width)
-        if not len(absent):
-            return ONES < 0
-        blend[absent] = np.random.default_rng(0).uniform(1, 2, len(absent))
-        blend[known.ids] -= known.slopes(training.weighted.combine(blend))
-        gap = abs(sample.unweighted.combine(blend))
-        return gap > UNSEEN * extremes(sample.rows, gap)[1]
-
-
-def probabilities(sample: Sample, controls: Index, log_odds: Column) -> Column:
-    """A logit that was fitted on a sample, as probabilities on any rows."""
-    regressors, coefficients = sample.controlling(controls), np.zeros(sample.width)
-    coefficients[regressors.ids] = regressors.slopes(sample.sqrt_weights * log_odds)
-    return derive(LOGIT.mean, sample.unweighted.combine(coefficients))
+        arms = self.arms
+        lasso = LogisticLasso(
+            sample=arms.sample,
+            outcome=arms.inside(arm) if step == "propensity" else arms.treated(),
+            rule=arms.options.lassos.plug_in(arms.design, step),
+            included=self.included,
+            post=arms.options.lassos.post,
+            may_be_certain=step == "propensity",  # A shrunk fit does take-up no harm.
+        )
+        return problem.sample.once((step, arm, self.included.tobytes()), lambda: lasso.fit(problem))

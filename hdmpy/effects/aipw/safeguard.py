@@ -6,7 +6,8 @@ import numpy as np
 
 from hdmpy.arrays import Index
 from hdmpy.effects.aipw.arms import Arms
-from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions, modelled_arms, probabilities
+from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions, modelled_arms
+from hdmpy.effects.aipw.nuisances import probabilities
 from hdmpy.effects.aipw.scores import AIPWEstimate, by_method, in_sample
 from hdmpy.effects.binary import EVENTS_PER_CONTROL
 from hdmpy.effects.estimate import Estimate

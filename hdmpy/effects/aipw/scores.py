@@ -41,10 +41,10 @@ class Scores:
 
     def of(self, arm: int, value: Column, fits: Sequence[Column]) -> Column:
         """The score for an arm's effect on a value, given that value's fit in each arm."""
-        of_base, of_arm = self.arms.inverse_weights(self.predicted.propensities, arm)
+        weighting = self.arms.inverse_weights(self.predicted.propensities, arm)
         if self.arms.options.on_treated:
-            return (of_arm - of_base) * (value - fits[0])
-        return fits[arm] - fits[0] + of_arm * (value - fits[arm]) - of_base * (value - fits[0])
+            return weighting.score_on_treated(value, fits[0])
+        return weighting.score(value, fits[0], fits[arm])
 
     def take_up(self, arm: int) -> Sequence[Column]:
         """The treatment's fit in each arm, which is certain if there is no instrument."""

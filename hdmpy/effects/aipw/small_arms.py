@@ -40,6 +40,13 @@ class ArmRegression:
     regressors: Projection
     pull: Column | None
 
+    def weights(self, sample: Sample) -> Column:
+        """What it adds to the estimate's weights, by fitting what they leave unbalanced."""
+        ids = self.regressors.ids
+        imbalance = sample.rows.sum(cross, self.pull, sample.weighted.dense(ids))
+        own = self.regressors.weights(ids)
+        return self.is_inside * (own.columns @ (own.mix @ imbalance))
+
 
 def corrected(
     sample: Sample,
@@ -51,13 +58,9 @@ def corrected(
 ) -> Sandwich:
     """The variance of Σ weights × errors + Σ effects, where the effects have mean zero."""
     for arm in regressions:
-        if arm.pull is not None:  # What the propensities leave unbalanced, the regression fits.
-            ids = arm.regressors.ids
-            imbalance = sample.rows.sum(cross, arm.pull, sample.weighted.dense(ids))
-            own = arm.regressors.weights(ids)
-            weights = weights + arm.is_inside * (own.columns @ (own.mix @ imbalance))
-
-    bases = [_orthonormal(arm.regressors) for arm in regressions]
+        if arm.pull is not None:
+            weights = weights + arm.weights(sample)
+    bases = [orthonormal(arm.regressors) for arm in regressions]
     if not covariance.clusters:
         return _by_row(sample, regressions, bases, weights, residual, effects)
 
@@ -91,7 +94,7 @@ def _by_row(
     leading: list[tuple[float, int, Array]] = []
     for k, (arm, basis) in enumerate(zip(regressions, bases, strict=True)):
         rows = arm.regressors.rows
-        gains.append(rows.store(derive(_gain, Hat(rows, basis).leverage)))
+        gains.append(rows.store(derive(leverage_gain, Hat(rows, basis).leverage)))
         own_total, own_squares, largest = rows.sum(_variances, weights, gains[k], basis.columns)
         total, of_squares = total + own_total, of_squares + own_squares
         leading += zip(largest.keys, repeat(k), largest.rows)
@@ -110,7 +113,7 @@ def _by_row(
     return Sandwich(influence.covariance(sample.score_variance), influence, precision)
 
 
-def _gain(leverage: Array) -> Array:
+def leverage_gain(leverage: Array) -> Array:
     """What multiplies a residual. A row with leverage one shows nothing of its error."""
     return (1 - leverage >= SINGULAR) / np.sqrt(np.maximum(1 - leverage, SINGULAR))
 
@@ -123,7 +126,7 @@ def _variances(weights: Array, gain: Array, columns: Array) -> tuple[float, floa
     return variances.sum(), variances @ variances, Leading(variances[largest], loads, LEADING)
 
 
-def _orthonormal(regressors: Projection) -> Factored:
+def orthonormal(regressors: Projection) -> Factored:
     spanning = regressors.dense_columns()
     if regressors.absorber is None:
         return spanning

@@ -49,11 +49,16 @@ def _all_controls(
         return None
     for groups in sample.score_variance.clusters:
         columns = (sample.unweighted.dense(focus[[k]])[:, 0] for k in range(len(focus)))
-        if any(groups.is_constant(sample.rows, column) for column in columns):
-            before = _clusters_used(unpenalised, groups)
-            if _clusters_used(everything, groups) - before > FILL * (groups.count - before):
-                return None
+        is_between = any(groups.is_constant(sample.rows, column) for column in columns)
+        if is_between and not fits_in_clusters(sample, everything, groups):
+            return None
     return everything
+
+
+def fits_in_clusters(sample: Sample, controls: Projection, groups: Groups) -> bool:
+    """Whether the controls leave enough of the clusters' means."""
+    before = _clusters_used(sample.unpenalised, groups)
+    return _clusters_used(controls, groups) - before <= FILL * (groups.count - before)
 
 
 def _clusters_used(projection: Projection, groups: Groups) -> float:
@@ -89,7 +94,7 @@ def floor(
     if not long.is_identified:
         return None
 
-    move = float(_moves(published, long).max())
+    move = float(moves(published, long).max())
     controls = candidates[np.isin(candidates, everything.ids)]
     if move <= threshold:
         return Check(basis=Basis.FLOOR, controls=controls, estimate=long, move=move)
@@ -105,7 +110,7 @@ def floor(
     )
 
 
-def _moves(published: Estimate, other: Estimate) -> Array:
+def moves(published: Estimate, other: Estimate) -> Array:
     """How far each estimate moves, in published standard errors. Exact fits do not move."""
     gap, size = np.abs(other.coef - published.coef), np.abs(published.coef)
     errors = np.sqrt(published.cov.diagonal().clip(0))

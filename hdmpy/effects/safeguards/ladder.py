@@ -35,6 +35,19 @@ MATERIAL = 0.5  # The estimate must also move by this many of its standard error
 LEAST_SPARE = 1e-6  # One less a leverage counts as at least this.
 
 
+@dataclass(frozen=True, eq=False)
+class Top:
+    """The most controls that were tried, and the test statistic of the estimate's move.
+
+    There is none if even the first enlargement was too large to fit.
+    """
+
+    controls: Index
+    projection: Projection
+    move: float | None = None
+    has_moved: bool = False
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Ladder:
     """Lower the penalty on the instruments' Lassos, and see whether a linear estimate moves.
@@ -57,7 +70,26 @@ class Ladder:
     most: int = MOST_CONTROLS
 
     def check(self, controls: Index, selected: Projection, refit: Refit) -> Check:
-        """Climb from the selected controls, whose projection is given."""
+        """Climb from the selected controls, whose projection is given, and refit at the top."""
+        found = self.climb(controls, selected)
+        if found.move is None:
+            return Check(basis=Basis.UNCHECKED, controls=found.controls)
+        estimate, replacement = None, None
+        if found.has_moved:
+            estimate = refit(found.projection, True)
+            replacement = Replacement(estimate, found.controls)
+        else:
+            with suppress(Collinear, Saturated, Separation):  # It would only be shown.
+                estimate = refit(found.projection, False)
+        return Check(
+            basis=Basis.LADDER,
+            controls=found.controls,
+            estimate=estimate,
+            move=found.move,
+            replacement=replacement,
+        )
+
+    def climb(self, controls: Index, selected: Projection) -> Top:
         variables = Variables.side_by_side([self.outcome, self.targets, self.instruments])
         steps = [_Step(controls, selected, variables, self.covariance, share=1)]
         is_checked = False
@@ -72,24 +104,13 @@ class Ladder:
             steps.append(step)
 
         top = steps[-1]
-        if not is_checked:  # Even the first enlargement was too large to fit.
-            return Check(basis=Basis.UNCHECKED, controls=top.controls)
+        if not is_checked:
+            return Top(top.controls, top.projection)
+
         moves = self._moves(steps)
         bounds = -scipy.special.ndtri(np.array(LEVELS) / (2 * len(self.targets)))
-        estimate, replacement = None, None
-        if (moves > bounds[:, None]).any():
-            estimate = refit(top.projection, True)
-            replacement = Replacement(estimate, top.controls)
-        else:
-            with suppress(Collinear, Saturated, Separation):  # It would only be shown.
-                estimate = refit(top.projection, False)
-        return Check(
-            basis=Basis.LADDER,
-            controls=top.controls,
-            estimate=estimate,
-            move=float(moves.max()),
-            replacement=replacement,
-        )
+        has_moved = bool((moves > bounds[:, None]).any())
+        return Top(top.controls, top.projection, float(moves.max()), has_moved)
 
     def _control_sets(self, start: "_Step") -> Iterator[tuple[float, Index]]:
         """Growing sets: all that the instruments' Lassos select at each share of the penalty."""

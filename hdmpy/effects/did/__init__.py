@@ -1,0 +1,1 @@
+"""Difference-in-differences with staggered adoption. `recipe.py` reads from the top."""
