@@ -155,7 +155,7 @@ def didlasso(
         needs_memory=why_in_memory(lassos, learners),
     )
     with build(model, data, capture_context(1)) as design:
-        rollout = Rollout.of(design)
+        rollout = Rollout.of(design, anticipation)
         try:
             return did_result(difference_in_differences(rollout, options))
         except NoEffects as error:

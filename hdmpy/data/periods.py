@@ -77,8 +77,10 @@ def as_times(name: str, times: pd.Series) -> pd.Index:
     try:
         return pd.DatetimeIndex(pd.to_datetime(times.astype(str), format="ISO8601"))
     except ValueError:
+        words = times[~times.astype(str).str.match(r"\s*[-+]?\d")]
+        example = (words if len(words) else times).iloc[0]
         raise ValueError(
-            f"The time column {name!r} holds values such as {times.iloc[0]!r}. Convert it to "
+            f"The time column {name!r} holds values such as {example!r}. Convert it to "
             "finite numbers, or to dates with pandas.to_datetime."
         ) from None
 

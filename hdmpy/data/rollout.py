@@ -40,11 +40,13 @@ class Rollout:
     sizes: Index
 
     @classmethod
-    def of(cls, design: Design) -> "Rollout":
+    def of(cls, design: Design, anticipation: int) -> "Rollout":
+        """Those who cannot respond before the data ends count as never treated."""
         columns = design.roles.columns
         clock = Clock.of(design.dataset, columns["time"])
         read = _from_cohorts if "cohort" in columns else _from_treatment
         groups, names, first_ticks = read(design, clock)
+        first_ticks[first_ticks > clock.ticks[-1] + anticipation] = np.inf
         starts, cohort_of = np.unique(first_ticks, return_inverse=True)
         check_table(groups.count, len(clock), "periods")
         sizes = _by_period(design, clock, groups, None)
@@ -83,10 +85,12 @@ class Rollout:
         return _by_period(self.design, self.clock, self.groups, self.design.observed)
 
     @cached_property
+    def is_balanced(self) -> bool:
+        return self.is_panel and bool(self.sizes.all())
+
+    @cached_property
     def is_static(self) -> bool:
-        """Whether it is a balanced panel in which no unit's controls or weight ever change."""
-        if not (self.is_panel and self.sizes.all()):
-            return False
+        """Whether no unit's controls or weight ever change."""
         sample = self.design.sample
         values = sample.unweighted.dense(union(self.design.controls, sample.kept))
         digests = derive(hashed_rows, values, sample.sqrt_weights[:, None])

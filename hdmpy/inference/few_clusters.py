@@ -36,6 +36,11 @@ def effective_clusters(shares: Array) -> Array:
     return reciprocal(squares(shares))
 
 
+def are_few(effective: Array | float) -> bool:
+    """Whether any is. Exactly `FEW` equal clusters are not, however their number is rounded."""
+    return bool(np.any(np.round(effective, 6) < FEW))
+
+
 def bias_reduced(
     blocks: HatBlocks, residual: Column, weights: Column, count: int
 ) -> tuple[Column, Degrees]:
@@ -99,29 +104,49 @@ def borrowed(
     """The variance of the lone clusters' share of one estimate, from the other clusters.
 
     The fixed effects and kept terms carry its contrast, such as after less before, over to the
-    clusters that it is compared with (Conley and Taber, 2011). Their variances are fitted as one
-    part that falls with a cluster's size and one that does not (Ferman and Pinto, 2019).
+    clusters that it is compared with (Conley and Taber, 2011).
     """
     rows, sqrt_weights = unpenalised.rows, unpenalised.sqrt_weights
     carried = hidden - unpenalised.purge(hidden[:, None], 1).values[:, 0]
     contrast = carried * look_up(~is_lone, groups.codes)
+    total_weight = groups.sum(rows, sqrt_weights * sqrt_weights)
+    of_contrast, of_hidden = rows.sum(squares, stack(contrast, hidden))
+
+    # Period effects spread a share of the contrast like the cluster's own; chance spreads less.
+    share = total_weight[is_lone].sum() / total_weight.sum()
+    if of_contrast < 0.5 * share * (1 - share) * of_hidden:
+        return None
+    (loan,) = from_donors(rows, sqrt_weights, groups, hidden, contrast, residual[:, None])
+    return loan
+
+
+def from_donors(
+    rows: Rows,
+    sqrt_weights: Column,
+    groups: Groups,
+    hidden: Column,
+    contrast: Column,
+    residuals: Column,
+) -> list[Borrowed | None]:
+    """The same for each of some residuals, given the other clusters' contrast.
+
+    Their variances are fitted as one part that falls with a cluster's size and one that does not
+    (Ferman and Pinto, 2019).
+    """
 
     def parts(weights: Column) -> Array:
         sums = groups.sum(rows, stack(weights * weights, abs(weights) * sqrt_weights))
         return np.column_stack([sums[:, 0], sums[:, 1] ** 2])
 
     known, wanted = parts(contrast), parts(hidden).sum(axis=0)
-    total_weight, scores = groups.sum(
-        rows, stack(sqrt_weights * sqrt_weights, contrast * residual)
-    ).T
-    # Period effects spread a share of the contrast like the cluster's own; chance spreads less.
-    share = total_weight[is_lone].sum() / total_weight.sum()
-    if known[:, 0].sum() < 0.5 * share * (1 - share) * wanted[0]:
-        return None
+    return [_loan(known / wanted, own) for own in groups.sum(rows, contrast[:, None] * residuals).T]
+
+
+def _loan(known: Array, scores: Array) -> Borrowed | None:
     donors = known[:, 0] > DONOR * known[:, 0].max()
     if donors.sum() < 2 or not scores[donors].any():
         return None
-    multiples, variances = _variance_model(known[donors] / wanted, scores[donors] ** 2)
+    multiples, variances = _variance_model(known[donors], scores[donors] ** 2)
     scores[~donors] = 0
     scores[donors] *= np.sqrt(multiples)
     terms = multiples * variances

@@ -10,6 +10,7 @@ from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.few_clusters import (
     FEW,
     SUSPECT,
+    are_few,
     as_shares,
     bias_reduced,
     borrowed,
@@ -143,7 +144,7 @@ def _with_many_clusters(parts: Ingredients, covariance: Covariance) -> Sandwich 
     )
     shares = as_shares(of_weights)
     effective = effective_clusters(shares)
-    if (shares > SUSPECT).any() or (covariance.adapts and (effective < FEW).any()):
+    if (shares > SUSPECT).any() or (covariance.adapts and are_few(effective)):
         return None
     cov = score_variance.parts[0].pieces[0].form(of_scores, weights.mix)
     return Sandwich(
@@ -183,7 +184,7 @@ def _by_cluster(
 ) -> tuple[list[Column], Precision]:
     """The residuals for each term of a clustered variance, or one set for all terms."""
     residual, weights, rank = parts.residual, parts.tested_weights, parts.hat.rank
-    kind = "CR2" if covariance.adapts and (effective < FEW).any() else covariance.kind
+    kind = "CR2" if covariance.adapts and are_few(effective) else covariance.kind
     if kind not in ("CR2", "CR3"):
         return [residual * np.sqrt(covariance.factor(rank))], Precision(kind, effective=effective)
 

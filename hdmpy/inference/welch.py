@@ -21,6 +21,7 @@ class Welch:
     periods : contrasts × periods: one in a period, and minus one in its base.
     loads : strata × contrasts: the signed root of a stratum's variance in a contrast.
     noise : strata × contrasts: one over the degrees of freedom of that variance's estimate.
+    pools : pools × strata: strata whose variances are estimated from the same errors count as one.
     most : a bound on the degrees of freedom.
     """
 
@@ -28,6 +29,7 @@ class Welch:
     periods: Array
     loads: Array
     noise: Array
+    pools: Array
     most: float
 
     @property
@@ -35,10 +37,15 @@ class Welch:
         return np.array([self._covariances(row[None]).sum() for row in self.mix])
 
     def _covariances(self, blends: Array) -> Array:
-        """Strata × blends × blends."""
+        """Pools × blends × blends."""
         used = blends.any(axis=0)
         by_period = (blends[:, used] * self.loads[:, None, used]) @ self.periods[used]
-        return by_period @ by_period.mT
+        return np.tensordot(self.pools, by_period @ by_period.mT, 1)
+
+    def _noise(self, weights: Array) -> Array:
+        """Each pool's, as a mean over the contrasts under some weights."""
+        weighted, plain = (self.pools @ (self.loads**2 * own) for own in (self.noise, 1))
+        return weights @ weighted.T * reciprocal(weights @ plain.T)
 
     def degrees(self, restrictions: Array) -> float:
         blends, count = restrictions @ self.mix, len(restrictions)
@@ -46,16 +53,14 @@ class Welch:
         if (whitener := whitening(covariances.sum(axis=0))) is None:
             return float("nan")
         shares = whitener.T @ covariances @ whitener
-        importance = self.loads**2 * ((whitener.T @ blends) ** 2).sum(axis=0)
-        noise = (importance * self.noise).sum(axis=1) * reciprocal(importance.sum(axis=1))
+        noise = self._noise(((whitener.T @ blends) ** 2).sum(axis=0))
         spreads = (shares**2).sum(axis=(1, 2)) + np.einsum("sjj->s", shares) ** 2
         return float(min(count * (count + 1) / (noise @ spreads), self.most))
 
     def each(self) -> Array:
         """Those of each estimate alone."""
         variances = np.array([self._covariances(row[None])[:, 0, 0] for row in self.mix])
-        weights = self.mix**2
-        noise = weights @ (self.loads**2 * self.noise).T * reciprocal(weights @ self.loads.T**2)
+        noise = self._noise(self.mix**2)
         return np.minimum(
             variances.sum(axis=1) ** 2 / (noise * variances**2).sum(axis=1), self.most
         )

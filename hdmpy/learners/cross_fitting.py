@@ -1,6 +1,6 @@
 """Learners, and the one loop that predicts each row from the other folds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, Self, TypeVar
 
@@ -112,8 +112,12 @@ def held_out(
 ) -> HeldOut[OwnFit]:
     """Cross-fit a learner on one split."""
     fits = [learner.fit(problem.on(folds.train(fold))) for fold in range(folds.count)]
-    predictions = derive(_own_fold, folds.labels, *(fit.predictions for fit in fits))
-    return HeldOut(fits, problem.sample.rows.store(predictions))
+    return HeldOut(fits, from_own_folds(fits, folds))
+
+
+def from_own_folds(fits: Sequence[Fit], folds: Folds) -> Column:
+    """Each row's predictions from the fit that left out its fold."""
+    return folds.rows.store(derive(_own_fold, folds.labels, *(fit.predictions for fit in fits)))
 
 
 def _own_fold(labels: Index, *predictions: Array) -> Array:

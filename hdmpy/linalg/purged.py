@@ -55,6 +55,8 @@ class Purged:
         self, hat: Hat, sqrt_weights: Column, raw: Column, width: int, paired: Index = NOTHING
     ) -> None:
         self.rows, self._all = hat.rows, np.arange(width)
+        if self.rows.keeps_columns and self.rows.count * width <= TILE:  # Then read them only once.
+            raw = tiles_of(derive(assembled, raw, self._all, width=width))
         self._raw, self._basis = raw, hat.basis.values
         self._matrix = hat.absorber.matrix if hat.absorber else None
 

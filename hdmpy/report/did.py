@@ -54,15 +54,17 @@ def why_lacking(rollout: Rollout, error: NotEstimable) -> str:
 
 def lacking_text(rollout: Rollout, lacking: Mapping[Cell, NotEstimable]) -> str:
     """By reason, how many cells of which cohorts have no estimate."""
-    by_reason: dict[str, list[int]] = {}
-    for cell, error in sorted(lacking.items()):
-        by_reason.setdefault(why_lacking(rollout, error), []).append(cell.cohort)
-    parts = [
-        f"{counted(len(cohorts), 'cell')} of cohort "
-        f"{listing([cohort_text(rollout, own) for own in dict.fromkeys(cohorts)], 4)} ({reason})"
-        for reason, cohorts in by_reason.items()
-    ]
-    return listing(parts, 4)
+    parts = []
+    for lack in Lack:
+        if cells := sorted(cell for cell, error in lacking.items() if error.lack is lack):
+            joined = NotEstimable(lack, union(*(lacking[cell].culprits for cell in cells)))
+            cohorts, reason = _cohorts(rollout, cells), why_lacking(rollout, joined)
+            parts.append(f"{counted(len(cells), 'cell')} of cohort {cohorts} ({reason})")
+    return "; ".join(parts)
+
+
+def _cohorts(rollout: Rollout, cells: list[Cell]) -> str:
+    return listing(list(dict.fromkeys(cohort_text(rollout, cell.cohort) for cell in cells)))
 
 
 def no_effects(rollout: Rollout, lacking: Mapping[Cell, NotEstimable]) -> str:
@@ -126,13 +128,13 @@ def _design_lines(fit: DiDEffects, estimation: Estimation, reasons: Array) -> Li
     sizes = np.bincount(rollout.cohort_of, members).astype(int)
     kind = "repeated cross-sections"
     if rollout.is_panel:
-        kind = "balanced" if rollout.sizes.all() else "unbalanced"
+        kind = "balanced" if rollout.is_balanced else "unbalanced"
         kind = f"{kind} panel of {counted(int(is_used.sum()), 'unit')}"
     periods = f"{len(clock):,} periods from {text(clock.labels[0])} to {text(clock.labels[-1])}"
     cohorts = [
         f"{cohort_text(rollout, own)} ({sizes[own]:,})" for own in union(estimation.effects.cohorts)
     ]
-    never = sizes[rollout.starts > clock.ticks[-1] + options.anticipation].sum()
+    never = sizes[np.isinf(rollout.starts)].sum()
     compared = f"the never treated ({counted(int(never), noun)})"
     if options.control_group == "not_yet":
         compared = f"the not yet treated, and {compared}" if never else "the not yet treated"
@@ -246,9 +248,6 @@ def notes_and_warnings(fit: DiDEffects) -> tuple[list[str], list[str]]:
     rollout, estimation, notes, warnings = fit.rollout, fit.reported, [], []
     found = estimation.found
 
-    def cohorts(cells: list[Cell]) -> str:
-        return listing(list(dict.fromkeys(cohort_text(rollout, cell.cohort) for cell in cells)))
-
     doubtful = {
         cell: error
         for cell, error in estimation.lacking.items()
@@ -267,13 +266,19 @@ def notes_and_warnings(fit: DiDEffects) -> tuple[list[str], list[str]]:
         )
     if trimmed := [cell for cell, own in found.items() if own.trimmed]:
         warnings.append(
-            f"Overlap is poor for cohort {cohorts(trimmed)}: untreated rows with a propensity of "
-            f"{1 - fit.options.trim:g} or more get no weight, so effects there are extrapolated."
+            f"Overlap is poor for cohort {_cohorts(rollout, trimmed)}: untreated rows with a "
+            f"propensity of {1 - fit.options.trim:g} or more get no weight, so effects there are "
+            "extrapolated."
+        )
+    if apart := [cell for cell, own in found.items() if own.is_extrapolated]:
+        notes.append(
+            f"The controls set the few units of cohort {_cohorts(rollout, apart)} apart from all "
+            "untreated ones, so those effects rest on the outcome's regression alone."
         )
     if lone := [cell for cell, own in found.items() if own.is_borrowed]:
         notes.append(
-            f"In cells of cohort {cohorts(lone)}, one side has a single unit or cluster, which "
-            "shows nothing of its own error. Its variance is borrowed from the others, which "
+            f"In cells of cohort {_cohorts(rollout, lone)}, one side has a single unit or cluster, "
+            "which shows nothing of its own error. Its variance is borrowed from the others, which "
             "assumes that its errors are like theirs."
         )
     if not rollout.design.model.small_sample and _has_small_cohorts(rollout, estimation):

@@ -1,5 +1,8 @@
 """Difference-in-differences with every control kept, against R's did and DRDID, and DoubleML."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +95,33 @@ def test_two_cross_sections():
     options = {"keep": case["spec"]["x"], "time": "post", "cohort": "d", "small_sample": False}
     did = hdmpy.didlasso("y ~ 1", reference.load("peers", case["data"]), **options)
     assert list(case["expected"]["dr"].values()) == overall(did)
+
+
+def simulated():
+    """By name, the data and options of the cases in did.R."""
+    data = hdmpy.datasets.make_rollout(300).iloc[:, :6].eval("state = county // 6")
+    data["people"] = 1 + data.county % 7
+    not_yet, universal = {"control_group": "not_yet"}, {"base_period": "universal"}
+    return {
+        "anticipation": (data, {"anticipation": 1}),
+        "anticipation_universal": (data, {"anticipation": 1, **universal, **not_yet}),
+        "gaps": (data[~data.year.isin([2012, 2015])], not_yet),
+        "no_never_treated": (data[data.adopted > 0], not_yet),
+        "weighted_clusters": (data, {"weights": "people", "cluster": "state"}),
+        "changing_controls": (data.eval("industry = industry + sin(county * year)"), universal),
+    }
+
+
+@pytest.mark.parametrize("name", simulated())
+def test_other_options_on_simulated_data(name):
+    expected = json.loads(Path(__file__).with_name("did.json").read_text())[name]
+    data, options = simulated()[name]
+    names = {"panel": "county", "time": "year", "cohort": "adopted", "keep": "industry + schooling"}
+    did = hdmpy.didlasso("jobs ~ 1", data, small_sample=False, **names, **options)
+    assert expected["overall"] == overall(did)
+    assert_matches(did.aggregate("event"), expected["index"], expected)
+
+
+if __name__ == "__main__":
+    cases = {name: data for name, (data, _) in simulated().items()}
+    print(pd.concat(cases, names=["case", "row"]).to_csv())

@@ -12,7 +12,7 @@ from hdmpy.effects.aipw.models import ArmLearner, Models, Predictions
 from hdmpy.effects.aipw.small_arms import ArmRegression, corrected
 from hdmpy.effects.estimate import Estimate, median_over_splits, side_by_side
 from hdmpy.inference.degrees import Degrees
-from hdmpy.inference.few_clusters import FEW, cluster_shares, effective_clusters
+from hdmpy.inference.few_clusters import are_few, cluster_shares, effective_clusters
 from hdmpy.inference.influence import Influence
 from hdmpy.inference.sandwich import Precision
 from hdmpy.learners.problem import LassoProblem
@@ -87,7 +87,7 @@ class Scores:
         if clusterings := sample.score_variance.clusters:
             shares = [cluster_shares(sample.rows, own, weights[:, None]) for own in clusterings]
             effective = np.min([effective_clusters(own) for own in shares], axis=0)
-            has_few_clusters = arms.covariance.adapts and effective[0] < FEW
+            has_few_clusters = arms.covariance.adapts and are_few(effective)
         if not (self.is_long or is_small or has_few_clusters):
             return replace(plain, precision=Precision(arms.covariance.kind, effective=effective))
 

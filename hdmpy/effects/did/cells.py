@@ -61,7 +61,7 @@ class Comparison:
         """Whether each group takes part. A unit must be observed in both periods."""
         is_compared = np.isin(np.arange(len(rollout.starts)), [self.cohort, *self.untreated])
         is_member, cell = is_compared[rollout.cohort_of], self.cells[0]
-        if rollout.is_panel and not rollout.is_static:
+        if rollout.is_panel and not rollout.is_balanced:
             is_member &= rollout.sizes[:, [cell.period, cell.base]].all(axis=1)
         return is_member
 
@@ -87,13 +87,19 @@ def plan(rollout: Rollout, options: DiDOptions) -> list[Comparison]:
             base = period - 1 if is_varying else before
             if base not in (-1, period):
                 untreated = _untreated(rollout, options, cohort, max(period, base))
-                # Any period's rows serve if the units' controls never change.
-                periods = (before, before) if rollout.is_static else (period, base)
+                periods = _periods(rollout, period, base, before)
                 shared[cohort, untreated, periods].append(Cell(cohort, period, base))
     return [
         Comparison(cells, untreated, [min(periods)] if rollout.is_panel else list(periods))
         for (_, untreated, periods), cells in shared.items()
     ]
+
+
+def _periods(rollout: Rollout, period: int, base: int, before: int) -> tuple[int, ...]:
+    """Those that decide a cell's rows. If no unit's controls ever change, any period serves."""
+    if not rollout.is_balanced:
+        return period, base
+    return (before if rollout.is_static else min(period, base),)
 
 
 def _untreated(rollout: Rollout, options: DiDOptions, cohort: int, period: int) -> tuple[int, ...]:

@@ -9,18 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, reciprocal
+from hdmpy.arrays import Array, reciprocal
 from hdmpy.data.rollout import Rollout
 from hdmpy.effects.aipw.small_arms import leverage_gain, orthonormal
 from hdmpy.effects.did.cells import Lack, NotEstimable
 from hdmpy.effects.did.groups import TwoGroups
 from hdmpy.effects.did.scores import Scores, Side
 from hdmpy.inference.covariance import SLIGHT
-from hdmpy.inference.few_clusters import FEW, borrowed
+from hdmpy.inference.few_clusters import are_few, from_donors
 from hdmpy.inference.hat_blocks import HatBlocks
 from hdmpy.linalg.hat import Hat
-from hdmpy.linalg.projection import Projection
-from hdmpy.rows.column import Column, derive, stack
+from hdmpy.rows.column import ONES, Column, derive, look_up, stack
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
 
@@ -101,7 +100,7 @@ def small_sample(rollout: Rollout, strata: Strata, groups: TwoGroups, scores: Sc
 
 
 def _needs_correcting(side: Side, effective: float) -> bool:
-    return effective < FEW or bool(
+    return are_few(effective) or bool(
         side.regressors and side.regressors.rank > SLIGHT * side.sample.nobs
     )
 
@@ -152,25 +151,24 @@ def _loans(
     if len({side.is_treated for side in lone}) > 1:
         raise NotEstimable(Lack.ERRORS)
 
-    hidden = stack(*(side.weights for side in lone)) @ np.ones(len(lone))
-    inside = (own for wave in groups.waves for own in (wave.is_treated, wave.is_untreated))
-    first, *others = (own[:, None] * left for own, left in zip(inside, residuals, strict=True))
-    residual, periods = sample.rows.store(sum(others, first)), _period_effects(groups)
-    is_hiding = present[is_lone].any(axis=0)
-    found = [
-        borrowed(periods, clusters, hidden, is_hiding, residual[:, k])
-        for k in range(groups.waves[0].count)
-    ]
+    # The other side's clusters each make the lone one's contrast: a mean, or after less before.
+    hidden, is_hiding = 0 * ONES, present[is_lone].any(axis=0)
+    contrast, residual = 0 * ONES, 0 * ONES[:, None]
+    others = [k for k, side in enumerate(sides) if side.is_treated != lone[0].is_treated]
+    is_donor = present[others].all(axis=0) & ~is_hiding
+    for side in lone:
+        hidden += side.weights
+    for wave, k in zip(groups.waves, others, strict=True):
+        is_inside = wave.is_treated if sides[k].is_treated else wave.is_untreated
+        sizes = clusters.sum(sides[k].sample.rows, sample.sqrt_weights * sample.sqrt_weights)
+        shares = look_up(wave.sign * is_donor * reciprocal(sizes), clusters.codes)
+        contrast += is_inside * sample.sqrt_weights * shares
+        residual += is_inside[:, None] * residuals[k]
+    found = from_donors(sample.rows, sample.sqrt_weights, clusters, hidden, contrast, residual)
     loans = [loan for loan in found if loan]
     if len(loans) < len(found):
         raise NotEstimable(Lack.ERRORS)
     scores = np.column_stack([loan.scores for loan in loans])
-    key: Index = np.flatnonzero(is_hiding)
-    return {key.tobytes(): scores}, is_lone * min(loan.degrees for loan in loans)
-
-
-def _period_effects(groups: TwoGroups) -> Projection:
-    """They carry a lone cluster's contrast over to the others."""
-    sample, wave = groups.sample, groups.waves[0]
-    is_first = sample.sqrt_weights * (wave.is_treated + wave.is_untreated)
-    return sample.absorbed.extended(sample.adopt(is_first[:, None], 1), np.array([-1]))
+    return {np.flatnonzero(is_hiding).tobytes(): scores}, is_lone * min(
+        loan.degrees for loan in loans
+    )

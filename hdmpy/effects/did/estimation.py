@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Found:
     is_corrected: bool
     is_borrowed: bool
     is_cross_fitted: bool
+    is_extrapolated: bool
     trimmed: int
 
 
@@ -78,7 +80,7 @@ class Estimator:
 
     def estimate(self, fit_models: Callable[[TwoGroups], Models]) -> Estimation:
         rollout, count = self.rollout, len(self._places) + len(self.rollout.starts)
-        ledger, is_used = ledger_for(rollout, count), np.zeros(rollout.sizes.shape, dtype=bool)
+        ledger = ledger_for(rollout, count)
         found: dict[Cell, Found] = {}
         lacking: dict[Cell, NotEstimable] = {}
         loans: dict[bytes, dict[int, Array]] = {}
@@ -91,9 +93,7 @@ class Estimator:
                 continue
             found |= own
             places = np.array([self._places[cell] for cell in comparison.cells])
-            is_inside = _rows_of(rollout, comparison)
-            ledger.enter(groups.sample.rows, is_inside, places, errors.scores)
-            is_used |= is_inside
+            ledger.enter(groups.sample.rows, _rows_of(rollout, comparison), places, errors.scores)
             for lone, scores in errors.loans.items():
                 loans.setdefault(lone, {}).update(zip(places.tolist(), scores.T, strict=True))
 
@@ -111,6 +111,8 @@ class Estimator:
             raise NoEffects(lacking)
         found = {cell: found[cell] for cell in sorted(found) if cell.cohort in treated}
         effects = self._effects(found, sizes, cov)
+        used = (_rows_of(rollout, own) for own in self._plan if own.cells[0] in found)
+        is_used = reduce(np.logical_or, used)
         return Estimation(effects=effects, found=found, lacking=lacking, is_used=is_used)
 
     def _compare(self, groups: TwoGroups, models: Models) -> tuple[dict[Cell, Found], Errors]:
@@ -128,6 +130,7 @@ class Estimator:
                 is_corrected=errors.is_corrected,
                 is_borrowed=bool(errors.loans),
                 is_cross_fitted=models.regressions is None,
+                is_extrapolated=models.is_extrapolated,
                 trimmed=scores.trimmed,
             )
             for cell, coef in zip(groups.comparison.cells, scores.coef, strict=True)
@@ -158,11 +161,15 @@ class Estimator:
         welch = None
         if self._strata:
             signs = np.where(np.arange(self._strata.count)[:, None] == cohorts, 1, -1)
+            pool_of = np.arange(self._strata.count)
+            # A lone cluster's variance comes from the untreated, most of whom are the last cohort.
+            pool_of[cohorts[[own.is_borrowed for own in each]]] = len(rollout.starts) - 1
             welch = Welch(
                 mix=np.eye(len(found)),
                 periods=np.eye(len(rollout.clock))[periods] - np.eye(len(rollout.clock))[bases],
                 loads=signs * np.sqrt(np.array([own.variances for own in each]).T),
                 noise=np.array([own.noise for own in each]).T,
+                pools=1.0 * (np.unique(pool_of)[:, None] == pool_of),
                 most=df_resid,
             )
         return GroupTimeEffects(

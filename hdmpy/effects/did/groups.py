@@ -1,14 +1,16 @@
 """The treated and the untreated rows of one comparison."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from hdmpy.arrays import Array, Index
 from hdmpy.data.rollout import Rollout
 from hdmpy.effects.did.cells import Comparison, Lack, NotEstimable
 from hdmpy.linalg.sample import Sample
 from hdmpy.linalg.variables import Variables
+from hdmpy.progress import progress
 from hdmpy.rows.column import ONES, Column, derive, look_up
+from hdmpy.rows.interface import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,19 @@ class TwoGroups:
         ]
         return cls(comparison, sample, is_treated, waves)
 
+    def on(self, rows: Rows) -> "TwoGroups":
+        """The same on fewer rows."""
+        sample = self.sample.on(rows)
+        waves = [
+            replace(
+                wave,
+                treated=sample.where(wave.is_treated > 0),
+                untreated=sample.where(wave.is_untreated > 0),
+            )
+            for wave in self.waves
+        ]
+        return replace(self, sample=sample, waves=waves)
+
     @property
     def treated_rows(self) -> int:
         return sum(wave.treated.nobs for wave in self.waves)
@@ -81,6 +96,16 @@ class TwoGroups:
     def fewest_rows(self) -> int:
         """Of the treated or of the untreated."""
         return min(self.treated_rows, self.sample.nobs - self.treated_rows)
+
+
+def each_comparison(rollout: Rollout, plan: list[Comparison], label: str) -> Iterator[TwoGroups]:
+    """One at a time, so that only one is in memory. Those that lack a side are passed over."""
+    for comparison in progress(plan, label):
+        try:
+            groups = TwoGroups.of(rollout, comparison)
+        except NotEstimable:
+            continue
+        yield groups
 
 
 def _changes(outcomes: Array, units: Index, periods: Sequence[int], bases: Sequence[int]) -> Array:

@@ -1,21 +1,19 @@
 """Group-time effects with many controls (Callaway and Sant'Anna, 2021; Chang, 2020)."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hdmpy.arrays import Index, union
 from hdmpy.data.rollout import Rollout
 from hdmpy.effects.did.bad_controls import moved_by_treatment
-from hdmpy.effects.did.cells import Cell, NotEstimable, plan
+from hdmpy.effects.did.cells import Cell, plan
 from hdmpy.effects.did.cross_fitted import CrossFitter
 from hdmpy.effects.did.estimation import Estimation, Estimator
-from hdmpy.effects.did.groups import TwoGroups
+from hdmpy.effects.did.groups import TwoGroups, each_comparison
 from hdmpy.effects.did.models import Models, in_sample
 from hdmpy.effects.did.options import DiDOptions
 from hdmpy.effects.did.safeguard import CellCheck, check_cells
 from hdmpy.effects.did.selection import Chosen, Controls, select
 from hdmpy.effects.fit import LearnerFit
-from hdmpy.progress import progress
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -50,23 +48,22 @@ def difference_in_differences(rollout: Rollout, options: DiDOptions) -> DiDEffec
     # 1. In each cell, a Lasso of the outcome's change among the untreated, and a logistic Lasso of
     #    being in the cohort.
     chosen: dict[Cell, Chosen] = {}
-    for comparison in progress(comparisons if len(design.controls) else [], "Lassos"):
-        with suppress(NotEstimable):  # The next step records why.
-            chosen |= select(design, options, TwoGroups.of(rollout, comparison))
-    controls = Controls.pooled(design, list(chosen.values()))
+    for groups in each_comparison(rollout, comparisons if len(design.controls) else [], "Lassos"):
+        chosen |= select(design, options, groups)
+    controls = Controls.pooled(design, chosen)
 
     # 2. In each cell, the mean of the doubly robust score, on all that any Lasso selected.
     estimator = Estimator(rollout, options, comparisons)
 
     def estimate(controls: Controls, cross_fitter: CrossFitter | None = None) -> Estimation:
         def fit_models(groups: TwoGroups) -> Models:
-            own = chosen.get(groups.comparison.cells[0], Chosen())
-            whole = in_sample(groups, controls, own.for_propensity)
+            whole = in_sample(groups, controls)
             return cross_fitter.models(groups, whole) if cross_fitter else whole
 
         return estimator.estimate(fit_models)
 
-    cross_fitter = CrossFitter(rollout, options) if options.method == "cross_fit" else None
+    is_cross_fitted = options.method == "cross_fit"
+    cross_fitter = CrossFitter(rollout, options, comparisons) if is_cross_fitted else None
     published, check = estimate(controls, cross_fitter), None
     if options.safeguard and len(design.controls) and not options.learners:
         check = check_cells(rollout, options, comparisons, controls, published, estimate)

@@ -3,11 +3,11 @@
 Each wave is `telasso`'s effect on the treated, with weights that are normalised to add up to one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hdmpy.arrays import Array, Index, cross
+from hdmpy.arrays import NOTHING, Array, Index, cross
 from hdmpy.effects.aipw.small_arms import ArmRegression
 from hdmpy.effects.aipw.weighting import Weighting
 from hdmpy.effects.did.cells import Lack, NotEstimable
@@ -74,7 +74,8 @@ def _of_wave(groups: TwoGroups, models: Models, place: int, trim: float) -> Scor
     rows, sqrt_weights = sample.rows, sample.sqrt_weights
 
     # The weights. Each set adds up to the wave's sign, once it is multiplied by √w.
-    is_trimmed = ~(models.propensity < 1 - trim)
+    is_constant = models.regressions is not None and models.logit is None
+    is_trimmed = ~(models.propensity < (1 if is_constant else 1 - trim))
     m = derive(np.clip, models.propensity, 0, None) * ~is_trimmed
     raw = Weighting.to_the_treated(wave.is_untreated, wave.is_treated, 1 - m, m)
     weights = sqrt_weights[:, None] * stack(*raw, groups.is_treated)
@@ -91,8 +92,8 @@ def _of_wave(groups: TwoGroups, models: Models, place: int, trim: float) -> Scor
 
     # A cross-section's treated stand for those of both periods, as far as their controls tell.
     gaps = rows.store(wave.values - fit)
-    own = _treated_regressors(groups, wave, models.controls[place])
-    effects = predicted(sample, own, wave.variables(wave.treated, gaps))
+    treated, own = _among_the_treated(groups, wave, models.controls[place])
+    effects = predicted(sample, own, wave.variables(treated, gaps))
     if len(own.ids) > 1:
         pull = of_cohort - of_treated
         of_treated += ArmRegression(wave.is_treated, own, pull).weights(sample)
@@ -131,12 +132,12 @@ def _of_wave(groups: TwoGroups, models: Models, place: int, trim: float) -> Scor
     )
 
 
-def _treated_regressors(groups: TwoGroups, wave: Wave, controls: Index) -> Projection:
+def _among_the_treated(groups: TwoGroups, wave: Wave, controls: Index) -> tuple[Sample, Projection]:
     """The same controls as the untreated have, if they are of use and fit. Else the intercept."""
     treated = wave.treated
     if len(groups.waves) == 1 or len(treated.kept) + len(controls) > FILL * (treated.nobs - 1):
-        return treated.absorbed
-    return treated.controlling(controls)
+        treated, controls = replace(treated, kept=NOTHING), NOTHING
+    return treated, treated.controlling(controls)
 
 
 def _through_the_logit(
