@@ -77,8 +77,8 @@ class Jackknife:
     def first_stage_scores(self, residual: Column) -> tuple[Column, Column]:
         """What noise in the instruments adds to the scores, and the residuals net of the controls.
 
-        It matters when instruments are many, or when they identify different effects. See
-        Evdokimov and Kolesár (2018).
+        It matters when instruments are many, or when they identify different effects. The R package
+        ManyIV has this term in its errors that allow for such heterogeneity.
         """
         residual = self._sample.rows.store(residual[:, None])
         own = self._of_whole.inflate(self._of_controls.shrink(residual))

@@ -43,6 +43,7 @@ def simulate(n=480, p=20, dense=0.0, strength=1.0, seed=0):
     data["b"] = (0.4 * data.d + x[:, 1] + 2 * small + rng.logistic(size=n) > 0).astype(float)
     data["rare"] = ((data.b == 1) & (rng.random(n) < 0.05)).astype(float)
     data["untreated"] = ((data.offer == 0) & (rng.random(n) < 0.1)).astype(float)
+    data["start"] = np.array([0, 10, 0, 11])[unit % 4]
     data["gappy"] = data.x0.where(rng.random(n) > 0.05) + rng.normal(size=n)
     return data.assign(copy=2 * data.x0 + 1, fold=rng.integers(0, 3, n), row=np.arange(n))
 
@@ -280,6 +281,16 @@ def add_toolbox():
     add(hdmpy.cvlasso, "sparse", f"b ~ {X}", n_lambdas=8)
 
 
+def add_rollouts():
+    rollout = {"time": "t", "cohort": "start", "anticipation": 1}
+    panel = rollout | {"panel": "id"}
+    add(hdmpy.didlasso, "long", f"y ~ {X}", **panel)
+    add(hdmpy.didlasso, "long", f"y ~ {X}", **panel, control_group="not_yet", weights="w")
+    add(hdmpy.didlasso, "long", f"y ~ {X} + gappy", **panel, base_period="universal", keep="g")
+    add(hdmpy.didlasso, "sparse", f"y ~ {X}", **panel, small_sample=False)
+    add(hdmpy.didlasso, "long", "y ~ x0 + x1 + x2", **rollout, cluster="id")
+
+
 add_error_structures()
 add_formulas()
 add_penalties()
@@ -289,3 +300,4 @@ add_average_effects()
 add_toolbox()
 add_arms_and_outcomes()
 add_counts()
+add_rollouts()

@@ -34,6 +34,8 @@ def numbers(call):
         found += [fit.lambda_, *digest(fit.lasso_params), *digest(fit.loadings)]
     if isinstance(fit, hdmpy.OutcomeResults):
         found += digest(fit.cov_params())
+    if isinstance(fit, hdmpy.DiDResult):
+        found += digest(fit.cells.params) + digest(fit.cells.cov_params())
     if isinstance(fit, hdmpy.CVResult):
         found += digest(fit.errors)
     if isinstance(fit, hdmpy.EffectResult):
