@@ -19,6 +19,7 @@ PERIOD = re.compile(
 )  # As in rel[T.-2] or rel::-2.
 MARKERS = "osD^v"
 MOST_TICKS = 16
+WIDEST = 5  # In an event study, an interval this many times the median one runs off the frame.
 
 
 def coefplot(
@@ -82,7 +83,7 @@ def coefplot(
         ticks = {period: period for period in sorted({*names.values(), reference})}
     gap = min(np.diff(list(ticks.values())), default=1)
 
-    ax = axes(ax)
+    ax, drawn = axes(ax), []
     for k, (name, reading) in enumerate(readings.items()):
         found = reading.coefficients
         if joint and hasattr(fits[name], "joint_conf_int"):
@@ -91,7 +92,9 @@ def coefplot(
         shift = 0.6 * gap * (k - (len(fits) - 1) / 2) / len(fits)
         places = np.array([ticks[own] for own in names.values()]) + shift
         _draw(ax, places, found, vertical, fmt=MARKERS[k % len(MARKERS)], label=plain(name))
+        drawn.append(found)
     if reference is not None:
+        _frame_events(ax, pd.concat(drawn))
         ax.plot([reference], [0], "o", color="black", markerfacecolor="white", zorder=3)
 
     title = f"Estimate and {100 * (1 - alpha):g}% interval"
@@ -128,9 +131,20 @@ def plot_event_study(
         between = (times[times < 0].max() + times[times >= 0].min()) / 2
         ax.axvline(between, color="grey", linewidth=0.8, linestyle="--")
     ax.axhline(0, color="grey", linewidth=0.8)
+    _frame_events(ax, table)
     ax.locator_params(axis="x", integer=True, nbins=min(len(times) + 1, MOST_TICKS))
     ax.set(xlabel=plain(labels[0]), ylabel=plain(labels[1]))
     return ax
+
+
+def _frame_events(ax: "Axes", table: pd.DataFrame) -> None:
+    """A time that rests on two or three units has so wide an interval that it hides all others."""
+    low, high = table.filter(like="_low").min(axis=1), table.filter(like="_high").max(axis=1)
+    is_wide = high - low > WIDEST * (high - low).median()
+    if is_wide.any():
+        shown = np.concatenate([[0], table["estimate"], low[~is_wide], high[~is_wide]])
+        least, most = np.nanmin(shown), np.nanmax(shown)
+        ax.set_ylim(least - (most - least) / 5, most + (most - least) / 5)
 
 
 def _periods(names: Mapping[str, Any], reference: float, skips_others: bool) -> dict[str, float]:

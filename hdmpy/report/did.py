@@ -205,8 +205,11 @@ def _pretest_text(test: Pretest) -> str:
     if not test.df:
         return "none: no two periods lie before any cohort's treatment"
     if np.isnan(test.pvalue):
-        return f"none: too few units or clusters to test {test.df:,} {test.of} at once"
-    return f"p = {test.pvalue:.3f} that the effects are zero in {test.df:,} earlier {test.of}"
+        return "none: too few units or clusters"
+    tested = f"in {counted(test.df, 'earlier cell')}"
+    if test.of == "event times":
+        tested = f"at the last {counted(test.df, 'event time')} before treatment"
+    return f"p = {test.pvalue:.3f} that the effects are zero {tested}"
 
 
 def reason(fit: DiDEffects) -> str:

@@ -17,6 +17,7 @@ from hdmpy.messages import listing
 from hdmpy.report import verdicts
 from hdmpy.report.account import Lines
 from hdmpy.report.facts import MOST_LISTED, RATIOS, iteration_notes, names
+from hdmpy.report.targets import base_warnings
 from hdmpy.rows.sums import extremes
 from hdmpy.tolerances import COLLINEAR
 
@@ -122,9 +123,10 @@ def notes_and_warnings(fit: EffectFit, wording: Wording) -> tuple[list[str], lis
     of_precision, warnings = verdicts.precision_notes(
         fit.reported, fit.design.label(fit.targets), fit.covariance
     )
-    notes = [*wording.first_notes, *of_precision, *wording.notes, *iteration_notes(fit.lassos)]
-    notes += learner_notes(fit.learned)
-    return notes, [*wording.warnings, *warnings]
+    of_bases = base_warnings(fit.design)
+    notes = [*wording.first_notes, *of_bases, *of_precision, *wording.notes]
+    notes += [*iteration_notes(fit.lassos), *learner_notes(fit.learned)]
+    return notes, [*wording.warnings, *of_bases, *warnings]
 
 
 def _lassos(fit: EffectFit) -> Lines:

@@ -1,14 +1,12 @@
 """The sample and the method, in words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, without
 from hdmpy.data.design import Design
-from hdmpy.data.encodings import Levels
 from hdmpy.formula.terms import label
 from hdmpy.inference.covariance import Covariance
 from hdmpy.inference.sandwich import Precision
@@ -18,7 +16,7 @@ from hdmpy.learners.problem import Selection
 from hdmpy.learners.tuned import FOLDS
 from hdmpy.messages import counted, listing
 from hdmpy.report.account import Account, Lines
-from hdmpy.rows.summaries import Bounds
+from hdmpy.report.targets import compared_values
 
 RATIOS = {"logit": "Odds ratio", "Poisson": "Rate ratio"}
 MOST_LETTERS = 300  # Of a list of names: five lines of a summary.
@@ -109,28 +107,6 @@ def _covariance_text(
     return ", ".join(parts), kind
 
 
-def _treated_values(design: Design) -> Lines:
-    """Which value is the treated one, for binary targets that are not coded 0 and 1."""
-    lines = []
-    for term in list((design.roles.endogenous | design.roles.treatments).values())[:MOST_LISTED]:
-        ids = design.columns.ids([term])
-        if len(term) > 1 or len(ids) > 1:
-            continue
-        factor, rows = design.dataset.factors[term[0]], design.sample.rows
-        column = design.sample.unweighted.dense(ids)[:, 0]
-        if isinstance(factor, Levels) and len(factor.levels) == 2:
-            is_reduced = design.columns.codings[term][0][term[0]]
-            coded = replace(factor, codes=np.arange(2)).encode(is_reduced).vectors[0]
-            untreated, treated = map(repr, factor.levels[coded.argsort()].tolist())
-        else:
-            bounds = rows.sum(Bounds.of, column)
-            if (bounds.least, bounds.greatest) == (0, 1) or not bounds.are_all:
-                continue
-            treated, untreated = f"{bounds.greatest:g}", f"{bounds.least:g}"
-        lines.append(("Treated", f"{term[0]} = {treated}, against {untreated}"))
-    return lines
-
-
 def rows_text(design: Design, left_out: Mapping[str, int] | None = None) -> str:
     """`left_out` counts those of the sample's rows that an estimator does not use, by reason."""
     nobs = design.sample.nobs - sum((left_out or {}).values())
@@ -180,7 +156,7 @@ def _fixed_effects(design: Design, singletons: int) -> str:
 def describe_design(design: Design, penalty: str, singletons: int) -> Lines:
     """The lines above the covariance's."""
     roles = design.roles
-    lines = [("Outcome", str(roles.outcome)), *_treated_values(design)]
+    lines = [("Outcome", str(roles.outcome)), *compared_values(design, MOST_LISTED)]
     lines += [("Rows", rows_text(design)), ("Candidates", _candidates(design)), *_terms(design)]
     if design.groupings:
         lines.append(("Fixed effects", _fixed_effects(design, singletons)))

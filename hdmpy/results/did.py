@@ -33,7 +33,8 @@ class Aggregate(Result):
     overall: Result
 
     def _coefficients(self, alpha: float) -> pd.DataFrame:
-        return pd.concat([super()._coefficients(alpha), self.overall._coefficients(alpha)])
+        parts = super()._coefficients(alpha).rename(index=text)
+        return pd.concat([parts, self.overall._coefficients(alpha)])
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -156,8 +156,12 @@ def test_the_pretest_leaves_out_anticipation_and_falls_back_on_event_times():
     assert fit(early).pretest.pvalue < 1e-6
     assert fit(early, anticipation=1).pretest == fit(anticipation=1).pretest
     states = designs.states(np.random.default_rng(0), candidates=0)
-    test = hdmpy.didlasso("y ~ 1", states, panel="unit", time="t", cohort="cohort").pretest
-    assert (test.of, test.df) == ("event times", 6) and 0 < test.pvalue < 1
+    did = hdmpy.didlasso("y ~ 1", states, panel="unit", time="t", cohort="cohort")
+    test, last = did.pretest, [f"event[{time}] = 0" for time in range(-1, -7, -1)]
+    enough, too_many = (did.aggregate().wald_test(", ".join(last[: test.df + k])) for k in (0, 1))
+    assert test.of == "event times" and f"at the last {test.df} event" in " ".join(str(did).split())
+    assert_allclose([test.pvalue, test.df_denom], [enough.pvalue, enough.df_denom])
+    assert test.df_denom >= 10 > too_many.df_denom
 
 
 def test_a_band_is_not_narrowed_by_an_estimate_with_few_degrees_of_freedom():
@@ -318,3 +322,14 @@ def test_the_event_study_stands_beside_two_way_fixed_effects():
         assert_allclose(points[:, 1], result.params)
     with pytest.raises(ValueError, match="universal"):
         hdmpy.coefplot([fit()], reference=-1)
+
+
+def test_one_wide_interval_does_not_flatten_the_event_study():
+    late = DATA.county[DATA.adopted == 2016].unique()[2:]
+    did = fit(DATA[~DATA.county.isin(late)], "jobs ~ 1", base_period="universal")
+    events = did.aggregate("event")
+    precise = events.conf_int()[events.df_t > 10]
+    for ax in (did.plot(), hdmpy.coefplot([did], reference=-1, joint=True)):
+        low, high = ax.get_ylim()
+        assert events.joint_conf_int()[0].min() < low < precise[0].min()
+        assert precise[1].max() < high < 3 * precise[1].max()

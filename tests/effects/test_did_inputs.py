@@ -64,6 +64,7 @@ def test_codings_of_cohorts_and_periods(name):
 
 
 def test_dates_label_the_cells_in_memory_and_on_dask():
+    assert "00:00" not in str(fit(SAME["dates"]).aggregate("cohort"))
     for data in (SAME["dates"], partitioned(SAME["dates"], shares=(0, 0.5, 1))):
         did = fit(data, "jobs ~ 1")
         assert did.aggregate("cohort").params.index[0] == pd.Timestamp("2019-12-01")

@@ -248,3 +248,18 @@ def test_the_first_stage_goes_in_a_table(data):
     assert (
         cells.loc["z0"].iloc[0].startswith(f"{fit.first_stage_regressions['d'].params['z0']:.3f}")
     )
+
+
+@pytest.mark.parametrize("estimator", [hdmpy.pdslasso, hdmpy.telasso])
+@pytest.mark.parametrize("labels", [["cash", "control", "training"], ["Cash", "Placebo"]])
+def test_a_control_arm_that_is_not_the_base_is_pointed_out(data, estimator, labels):
+    data["the arm"] = np.array(labels)[data.index % len(labels)]
+    with pytest.warns(hdmpy.HdmWarning, match=f"measured against '{labels[0]}'"):
+        fit = estimator("y ~ x0", data, treatment="`the arm`")
+    assert ("Base level:         the arm = 'cash'" in str(fit)) == (len(labels) > 2)
+
+    mended = estimator("y ~ 1", data, treatment=fit.notes[0].split("write ")[1][:-1])
+    means = data.groupby("the arm").y.mean()
+    assert_allclose(mended.params, means.drop(labels[1]) - means[labels[1]])
+    assert not mended.notes
+    assert not estimator("y ~ 1", data.replace(labels[0], "voucher"), treatment="`the arm`").notes

@@ -26,8 +26,8 @@ class Pretest:
         The number of effects, and the degrees of freedom of their covariance in an F test. Under
         ``small_sample=False`` those are infinite, and the law is χ².
     of : {"cells", "event times"}
-        What is tested. The averages by event time stand in where the cells are too many for the
-        clusters.
+        What is tested. Where the cells are too many for the clusters, the averages at the last
+        `df` event times before treatment stand in.
     """
 
     statistic: float
@@ -45,10 +45,14 @@ def pretest(effects: GroupTimeEffects, anticipation: int) -> Pretest:
     if of_cells.df_denom >= ENOUGH or not effects.welch:
         return of_cells
     by_time = effects.by_event_time()
-    of_averages = _wald(
-        effects.estimate(by_time.parts[by_time.keys < -anticipation]), "event times"
-    )
-    return of_cells if of_averages.df == of_cells.df else of_averages
+    is_early = by_time.keys < -anticipation
+    # The earliest event times go first: they rest on the fewest cohorts.
+    for first in by_time.keys[is_early]:
+        averages = by_time.parts[is_early & (by_time.keys >= first)]
+        of_averages = _wald(effects.estimate(averages), "event times")
+        if of_averages.df_denom >= ENOUGH:
+            break
+    return of_averages
 
 
 def _wald(estimate: Estimate, of: str) -> Pretest:
