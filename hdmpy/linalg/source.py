@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import BATCH, Array, Index, Sparse, slices
+from hdmpy.arrays import BATCH, Array, Index, Sparse, slices, times
 from hdmpy.linalg.tiles import NARROWEST, Tiles, scratch
 from hdmpy.rows.column import BLOCK, Column, Where, derive, length
 
@@ -85,11 +85,11 @@ def _sparse(source: Source, ids: Index, where: Where, sqrt_weights: Array | None
 def _combined(
     source: Source, ids: Index, coefficients: Array, where: Where, sqrt_weights: Array | None
 ) -> Array:
-    combined = np.zeros((length(where), *coefficients.shape[1:]))
+    combined = np.zeros((length(where), *coefficients.shape[1:]), order="F")
     is_sparse = source.is_sparse[ids]
     if is_sparse.any():
         combined += source.sparse(ids[is_sparse], where) @ coefficients[is_sparse]
     ids, coefficients = ids[~is_sparse], coefficients[~is_sparse]
     for some in slices(len(ids), len(combined), BATCH // 2, least=16):
-        combined += source.dense(ids[some], where) @ coefficients[some]
+        combined += times(source.dense(ids[some], where), coefficients[some])
     return combined if sqrt_weights is None else (combined.T * sqrt_weights).T

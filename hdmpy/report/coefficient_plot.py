@@ -14,9 +14,8 @@ from hdmpy.report.plots import axes, plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PERIOD = re.compile(
-    r"(?:^|\[(?:T\.)?|::)(-?\d+(?:\.\d+)?)(?:\]|:|$)"
-)  # As in rel[T.-2] or rel::-2.
+# As in rel[T.-2] or rel::-2.
+PERIOD = re.compile(r"(?:^|\[(?:T\.)?|::)(-?\d+(?:\.\d+)?)(?:\]|:|$)")
 MARKERS = "osD^v"
 MOST_TICKS = 16
 WIDEST = 5  # In an event study, an interval this many times the median one runs off the frame.

@@ -86,9 +86,8 @@ def by_levels(counts: Sequence[int], *codes_and_values: Array) -> Sparse:
     each_codes, each_values = codes_and_values[::2], codes_and_values[1::2]
     nobs, widths = len(each_codes[0]), [values.shape[1] for values in each_values]
     entries, total = sum(widths), int(np.dot(counts, widths))
-    index = (
-        np.int32 if max(total, entries * (nobs + 1)) < 2**31 else np.int64
-    )  # Half as much to read.
+    # Short indices are half as much to read.
+    index = np.int32 if max(total, entries * (nobs + 1)) < 2**31 else np.int64
     columns, data = (
         np.empty((entries, nobs), index, order="F"),
         np.empty((entries, nobs), order="F"),

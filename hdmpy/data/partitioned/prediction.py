@@ -43,6 +43,5 @@ def by_partition(prediction: Prediction, data: dd.DataFrame) -> dd.Series:
 def _predicted(frame: pd.DataFrame, prediction: Prediction) -> pd.Series:
     if not len(frame):
         return pd.Series([], frame.index, float)
-    return deepcopy(prediction)(
-        frame
-    )  # Tasks may be threads, and pandas' indexes are not safe in them.
+    # Tasks may be threads, and pandas' indexes are not safe in them.
+    return deepcopy(prediction)(frame)

@@ -99,9 +99,8 @@ class Estimator:
 
         sizes = self._enter_sizes(ledger)
         cov = ledger.covariance()
-        for (
-            by_place
-        ) in loans.values():  # A lone cluster's errors are correlated as its donors' are.
+        # A lone cluster's errors are correlated as its donors' are.
+        for by_place in loans.values():
             scores = np.array(list(by_place.values()))
             cov[np.ix_(list(by_place), list(by_place))] += scores @ scores.T
 
@@ -188,4 +187,4 @@ def _rows_of(rollout: Rollout, comparison: Comparison) -> Array:
     """Groups × periods: whether a comparison reads their outcomes."""
     is_read = np.zeros(len(rollout.clock), dtype=bool)
     is_read[[own for cell in comparison.cells for own in (cell.period, cell.base)]] = True
-    return comparison.members(rollout)[:, None] & is_read
+    return np.outer(is_read, comparison.members(rollout)).T

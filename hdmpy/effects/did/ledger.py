@@ -34,7 +34,8 @@ class _ByCluster:
         self._clusters, self._sums = clusters, np.zeros((clusters.count, count), order="F")
 
     def enter(self, rows: Rows, is_inside: Array, places: Index, scores: Column) -> None:
-        self._sums[:, places] += self._clusters.sum(rows, scores)
+        for place, sums in zip(places, self._clusters.sum(rows, scores).T, strict=True):
+            self._sums[:, place] += sums
 
     def covariance(self) -> Array:
         return self._sums.T @ self._sums
