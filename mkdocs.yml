@@ -22,6 +22,7 @@ nav:
   - formulas.md
   - results.md
   - counts.md
+  - did.md
   - heterogeneity.md
   - omitted_variables.md
   - learners.md

@@ -64,7 +64,8 @@ def test_a_fit_imports_nothing_heavy():
 
 
 @pytest.mark.parametrize(
-    "function", [*FUNCTIONS, hdmpy.datasets.fetch, hdmpy.datasets.make_lottery]
+    "function",
+    [*FUNCTIONS, hdmpy.datasets.fetch, hdmpy.datasets.make_lottery, hdmpy.datasets.make_rollout],
 )
 def test_docstrings_name_every_parameter(function):
     section = inspect.getdoc(function).split("Parameters\n----------\n")[1].split("\nReturns")[0]

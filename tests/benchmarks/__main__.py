@@ -4,6 +4,7 @@ import sys
 import warnings
 
 from tests.benchmarks.costs import costs
+from tests.benchmarks.did import didlasso
 from tests.benchmarks.partitioned import dask_frame
 from tests.benchmarks.peers import (
     cross_fitting,
@@ -16,7 +17,7 @@ from tests.benchmarks.peers import (
 )
 from tests.benchmarks.scale import scale
 
-ORDER = [pdslasso, elsewhere, rlasso, ivlasso, poisson, cross_fitting, cvlasso]
+ORDER = [pdslasso, elsewhere, rlasso, ivlasso, poisson, cross_fitting, didlasso, cvlasso]
 ORDER += [scale, costs, dask_frame]
 TABLES = {table.__name__: table for table in ORDER}
 

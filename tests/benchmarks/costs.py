@@ -9,6 +9,7 @@ from tests.benchmarks import designs
 from tests.benchmarks.measure import header, passes, peak_bytes, row, seconds
 
 ROWS, COLUMNS = 100_000, 100
+STAGGERED = {"panel": "unit", "time": "time", "cohort": "cohort"}
 
 
 def simulate(n, p):
@@ -25,6 +26,7 @@ def simulate(n, p):
         "b": x[:, 0] + rng.logistic(size=n) > 0,
         "unit": np.arange(n) // 20,
         "time": np.arange(n) % 20,
+        "cohort": 7 * (np.arange(n) // 20 % 3),
     }
 
 
@@ -42,6 +44,7 @@ def jobs(data):
         "UJIVE": partial(iv, method="ujive"),
         "LIML": partial(iv, method="liml"),
         "`telasso`": partial(hdmpy.telasso, "y ~ X", data, treatment="b"),
+        "`didlasso`, 38 cells": partial(hdmpy.didlasso, "y ~ X", data, **STAGGERED),
         "`lasso_path`": partial(hdmpy.lasso_path, "y ~ X", data),
         "`cvlasso`": partial(hdmpy.cvlasso, "y ~ X", data),
     }

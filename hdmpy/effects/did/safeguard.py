@@ -112,10 +112,8 @@ def _ladder(
     errors = sample.score_variance
     if errors.clusters and errors.units < LEAST_ARM:
         return None
-    problem, selected = (
-        LassoProblem.of(sample, len(design.controls)),
-        controls.fitting(wave.untreated),
-    )
+    problem = LassoProblem.of(sample, len(design.controls))
+    selected = controls.fitting(wave.untreated)
     treated = sample.adopt((sample.sqrt_weights * groups.is_treated)[:, None], 1)
     ladder = Ladder(
         rule=options.lassos.plug_in(design),
