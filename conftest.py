@@ -1,5 +1,6 @@
 """Settings for the tests and the docstring examples alike."""
 
+import gc
 import os
 
 # Workers share the cores, and plots need no screen.
@@ -15,6 +16,11 @@ if REFERENCE:
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="Count a skipped test as failed.")
+
+
+def pytest_collection_finish():
+    """The libraries' objects stay to the end, so the garbage collector need not visit them."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

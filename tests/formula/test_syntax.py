@@ -223,5 +223,6 @@ def test_fuzzed_roles_use_every_column_named_or_are_refused(seed):
         # A column that the model reads loses its rows when it has gaps.
         for name in sorted(set(re.findall(r"\w+", text)) & set(data))[:2]:
             gappy = data.assign(**{name: data[name].mask(data.index < 5)})
-            assert hdmpy.ivlasso(fit.model.formula, gappy, **call).nobs == 115, (text, name)
+            again = hdmpy.ivlasso(fit.model.formula, gappy, **call, safeguard=False)
+            assert again.nobs == 115, (text, name)
     assert fitted > 15

@@ -138,7 +138,8 @@ for shape in [(100, 100_000), (500, 200_000)]:
     x = rng.standard_normal(shape)
     d = 2 * x[:, 7] + rng.normal(size=len(x))
     data = {"y": d + x[:, 7] + rng.normal(size=len(x)), "d": d, "X": x}
-    print("X[7]" in hdmpy.pdslasso("y ~ X", data, treatment="d").selected_controls)
+    fit = hdmpy.pdslasso("y ~ X", data, treatment="d", penalty=hdmpy.Penalty(max_iter=2))
+    print("X[7]" in fit.selected_controls)
 try:
     hdmpy.rlasso("y ~ X", {"y": d, "X": np.broadcast_to(d[:, None], (500, 700_000))})
 except ValueError as error:

@@ -95,16 +95,24 @@ class Partitions:
         return self._reads[names]
 
     def map(self, function: Callable[..., Any], *each: Sequence[Any], shared: Any = None) -> Tasks:
-        """A function of each partition's items, and then of what all share, if anything."""
-        rest = [] if shared is None else [delayed(shared, traverse=False)]
-        return [delayed(function)(*items, *rest) for items in zip(*each, strict=True)]
+        """A function of each partition's items, and then of what all share, if anything.
+
+        No item should be a list of tasks, since Dask would optimise all of their graph for it.
+        """
+        if shared is not None:
+            each = (*each, self.for_each(shared))
+        return [delayed(function)(*items) for items in zip(*each, strict=True)]
+
+    def for_each(self, shared: Any) -> Tasks:
+        """One item for all the partitions, which is sent once to each worker."""
+        return [delayed(shared, traverse=False)] * self.count
 
     def sum(self, tasks: Tasks) -> Any:
         """Run the tasks, and merge their results in an order that no scheduler changes."""
         try:
             while len(tasks) > 1:
                 groups = (tasks[k : k + BRANCHES] for k in range(0, len(tasks), BRANCHES))
-                tasks = [delayed(merged)(group) for group in groups]
+                tasks = [delayed(_merged)(*group) for group in groups]
             with _large_graphs():
                 (total,) = dask.compute(*tasks, optimize_graph=False)
         finally:
@@ -134,7 +142,7 @@ class Partitions:
         inboxes: list[Tasks] = [[] for _ in everyone]
         for sender, receiver in sorted(pairs or np.ndindex(self.count, self.count)):
             inboxes[receiver].append(delayed(_piece_for)(pieces[sender], receiver))
-        return self.map(_present, inboxes)
+        return [delayed(_present)(*inbox) for inbox in inboxes]
 
     def release(self) -> None:
         for kept in self._kept:
@@ -153,6 +161,10 @@ def _in_fixed_order(frame: pd.DataFrame, is_indexed: bool) -> pd.DataFrame:
     """A shuffle or a merge leaves a partition's rows in the order in which they happen to come."""
     frame = frame.iloc[pd.util.hash_pandas_object(frame, index=False).to_numpy().argsort()]
     return frame.sort_index(kind="stable") if is_indexed else frame
+
+
+def _merged(*results: Any) -> Any:
+    return merged(results)
 
 
 def _piece_for(pieces: dict[int, Any] | None, receiver: int) -> Any:
@@ -174,5 +186,5 @@ def _unpacked(parcels: pd.DataFrame) -> list[Any]:
     return list(map(pickle.loads, parcels.sort_values("sender")["piece"]))
 
 
-def _present(pieces: list[Any]) -> list[Any]:
+def _present(*pieces: Any) -> list[Any]:
     return [piece for piece in pieces if piece is not None]

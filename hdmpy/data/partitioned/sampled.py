@@ -16,8 +16,8 @@ CHECKED_ROWS = 2**14  # Of a partition, evenly spread.
 
 def order_digest(frame: pd.DataFrame, anchor: Collection[str]) -> int:
     """A number that changes if the rows of a few columns are changed or reordered."""
-    columns = frame[[name for name in frame.columns if str(name) in anchor]]
-    some = columns.iloc[:: len(frame) // CHECKED_ROWS + 1]
+    places = [k for k, name in enumerate(frame.columns.tolist()) if str(name) in anchor]
+    some = frame.iloc[:: len(frame) // CHECKED_ROWS + 1].take(places, axis=1)
     hashes = pd.util.hash_pandas_object(some, index=False).to_numpy()
     return len(frame) + int(hashes @ hashed(np.arange(len(some)), seed=0))
 
@@ -55,14 +55,9 @@ class Sampled:
         frames = (
             [None] * count if names <= self.narrow else self.partitions.read(names | self.anchor)
         )
-        return self.partitions.map(
-            _run,
-            self.chosen.tasks,
-            frames,
-            [[k, *starts] for k, starts in enumerate(self.starts.tolist())],
-            [[own.tasks[k] for own in kept] for k in range(count)],
-            shared=_Call(function, arguments, self.anchor),
-        )
+        call = self.partitions.for_each(_Call(function, arguments, self.anchor, self.starts))
+        arrays = (own.tasks for own in kept)
+        return self.partitions.map(_run, call, range(count), self.chosen.tasks, frames, *arrays)
 
     def sum(self, function: Callable[..., Any], names: Iterable[str], *arguments: Any) -> Any:
         return self.partitions.sum(self.map(function, names, (), *arguments))
@@ -73,10 +68,11 @@ class _Call:
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
     anchor: frozenset[str]
+    starts: Index
 
 
 def _run(
-    part: Part, frame: pd.DataFrame | None, place: list[int], kept: list[Array | None], call: _Call
+    call: _Call, partition: int, part: Part, frame: pd.DataFrame | None, *kept: Array | None
 ) -> Any:
     if not part.nobs:
         return None
@@ -84,7 +80,7 @@ def _run(
         if order_digest(frame, call.anchor) != part.digest:
             raise unstable()
         part = replace(part, frame=frame)
-    partition, first_position, first_number = place
+    first_position, first_number = call.starts[partition]
     arrays: dict[Any, Any] = {
         "partition": np.broadcast_to(partition, part.nobs),
         "positions": first_position + part.positions,
