@@ -74,4 +74,5 @@ def use_three_blocks(monkeypatch):
 def partitioned(data, shares=(0, 0.15, 0.15, 0.6, 1)):
     """A Dask DataFrame with unknown divisions. Its partitions are unequal, and one is empty."""
     cuts = [round(share * len(data)) for share in shares]
+    data = data.set_axis(data.columns.astype(object), axis=1)  # Every pass looks these up.
     return dd.from_map(lambda rows: data.iloc[rows], [slice(*ends) for ends in pairwise(cuts)])

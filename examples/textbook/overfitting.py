@@ -5,7 +5,7 @@ import pandas as pd
 
 import hdmpy
 
-N, DRAWS = 100, 500
+N, DRAWS = 100, 100
 rng = np.random.default_rng(0)
 
 

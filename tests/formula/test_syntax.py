@@ -4,6 +4,7 @@ import pickle
 import random
 import re
 import traceback
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -212,10 +213,11 @@ def test_fuzzed_roles_use_every_column_named_or_are_refused(seed):
     rng, data, fitted = random.Random(seed), simulate(120), 0
     parts = {"treatment": "z5:x7 + z6", "keep": "C(k):z7", "weights": "1/w", "cluster": "id^g"}
     parts["formula"] = "y ~ x0 + x1 + [d ~ z0*x6 + z1] | id[x5] + t"
+    ivlasso = partial(hdmpy.ivlasso, safeguard=False, small_sample=False)
     for _ in range(150):
         part = rng.choice([*parts, "formula"])
         call = parts | {part: damaged(rng, parts[part])}
-        fit = fit_or_refusal(hdmpy.ivlasso, call.pop("formula"), data, **call, safeguard=False)
+        fit = fit_or_refusal(ivlasso, call.pop("formula"), data, **call)
         text = fit.model.formula if fit and part == "formula" else call.get(part, "")
         if fit is None or "-" in text:
             continue
@@ -223,6 +225,5 @@ def test_fuzzed_roles_use_every_column_named_or_are_refused(seed):
         # A column that the model reads loses its rows when it has gaps.
         for name in sorted(set(re.findall(r"\w+", text)) & set(data))[:2]:
             gappy = data.assign(**{name: data[name].mask(data.index < 5)})
-            again = hdmpy.ivlasso(fit.model.formula, gappy, **call, safeguard=False)
-            assert again.nobs == 115, (text, name)
+            assert ivlasso(fit.model.formula, gappy, **call).nobs == 115, (text, name)
     assert fitted > 15

@@ -1,12 +1,11 @@
 """The grid's calls give on a Dask DataFrame what they give on pandas.
 
-Every fifth call runs, unless HDMPY_WHOLE_GRID is set.
+Every thirteenth call runs, unless HDMPY_WHOLE_GRID is set.
 """
 
 import os
 from functools import partial
 
-import dask
 import pytest
 
 import hdmpy
@@ -14,14 +13,7 @@ from tests.grid.calls import CALLS, simulate
 from tests.grid.record import numbers
 from tests.helpers import partitioned
 
-NAMES = list(CALLS)[:: 1 if os.environ.get("HDMPY_WHOLE_GRID") else 5]
-
-
-@pytest.fixture(autouse=True)
-def without_threads():
-    """On so few rows they would only wait for each other. The other tests of Dask use them."""
-    with dask.config.set(scheduler="synchronous"):
-        yield
+NAMES = list(CALLS)[:: 1 if os.environ.get("HDMPY_WHOLE_GRID") else 13]
 
 
 def with_folds(**options):

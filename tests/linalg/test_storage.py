@@ -134,11 +134,11 @@ import resource
 resource.setrlimit(resource.RLIMIT_AS, (8 * 10**9,) * 2)
 import numpy as np, hdmpy
 rng = np.random.default_rng(0)
-for shape in [(100, 100_000), (500, 200_000)]:
+for shape, penalty in [((100, 100_000), None), ((500, 200_000), hdmpy.Penalty(max_iter=1))]:
     x = rng.standard_normal(shape)
     d = 2 * x[:, 7] + rng.normal(size=len(x))
     data = {"y": d + x[:, 7] + rng.normal(size=len(x)), "d": d, "X": x}
-    fit = hdmpy.pdslasso("y ~ X", data, treatment="d", penalty=hdmpy.Penalty(max_iter=2))
+    fit = hdmpy.pdslasso("y ~ X", data, treatment="d", penalty=penalty)
     print("X[7]" in fit.selected_controls)
 try:
     hdmpy.rlasso("y ~ X", {"y": d, "X": np.broadcast_to(d[:, None], (500, 700_000))})

@@ -5,6 +5,7 @@ import pickle
 import weakref
 from functools import partial
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -42,7 +43,8 @@ LAYOUTS = {
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_results_do_not_depend_on_the_partitioning(layout, data):
     fit = partial(CALLS["ujive"], x="x0 + x1 + g", end=" | t", cluster="id", weights="w")
-    expected, found = fit(data), fit(LAYOUTS[layout](data))
+    with dask.config.set(scheduler="threads"):
+        expected, found = fit(data), fit(LAYOUTS[layout](data))
     assert_allclose(found.tidy(), expected.tidy(), 1e-8)
     assert_allclose(np.sort(found.resid.compute()), np.sort(expected.resid), 1e-8)
 
