@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from hdmpy.arrays import BATCH, NOTHING, Array, Index, Sparse, reciprocal, slices, squares
+from hdmpy.arrays import BATCH, NOTHING, TILE, Array, Index, Sparse, reciprocal, slices, squares
 from hdmpy.linalg.cholesky import independent_cholesky, invert_lower
 from hdmpy.linalg.fixed_effects import FixedEffect, matrix_of
 from hdmpy.rows.column import Column, derive
@@ -55,37 +55,51 @@ class Absorber:
                 f"A regression on {dummy_count:,} dummies is past the limit of "
                 f"{MOST_DUMMIES:,}. Absorb them as fixed effects, after |."
             )
+        self._major_width = split = self._bases[0].width if effects else 0
         of_effects = [matrix_of(self._bases)] if effects else []
         if dummies:
             self.matrix = derive(side_by_side, *of_effects, *dummies)
             gram = rows.sum(_gram, self.matrix)
+            diagonal, with_minor = gram.diagonal(), gram[:, split:]
         else:
             (self.matrix,) = of_effects
-            diagonal, upper = rows.sum(_half_gram, self.matrix)
-            gram = sparse.csr_array(upper + upper.T + sparse.diags_array(diagonal))
-        self.width = gram.shape[0]
-        self._major_width = self._bases[0].width if effects else 0
-        self._eliminate(gram)
+            diagonal, with_minor = self._products_of_effects(rows)
+        self.width = len(diagonal)
+        self._eliminate(diagonal, with_minor[:split], with_minor[split:])
 
         first_dummy = sum(basis.width for basis in bases)
         self.places = self._minor[self._minor >= first_dummy] if dummies else NOTHING
         self.accepted = self.places - first_dummy
-        self.sizes = np.sqrt(gram.diagonal())
+        self.sizes = np.sqrt(diagonal)
         self.major_rank = int(np.count_nonzero(self._inverse_sizes))
         self.rank = self.major_rank + len(self._minor)
         if not self.is_direct:
-            self.rank = self._rank_bound(gram)
+            self.rank = self._rank_bound(with_minor)
 
-    def _eliminate(self, gram: Sparse) -> None:
-        """Take each major level's mean out of the minor columns, and factorise what is left."""
-        split, diagonal = self._major_width, gram.diagonal()
+    def _products_of_effects(self, rows: Rows) -> tuple[Array, Array | Sparse]:
+        """The Gram matrix's diagonal, and its minor columns. Those are dense if they are small."""
+        split, entries = self._major_width, self._bases[0].recipes.shape[2]
+        width = sum(basis.width for basis in self._bases)
+        is_dense = self.is_direct and width * (width - split) <= TILE
+        diagonal, upper = rows.sum(_half_gram, self.matrix, split, entries, is_dense)
+        among = upper[split:] + upper[split:].T
+        if is_dense:
+            return diagonal, np.vstack([upper[:split], among + np.diag(diagonal[split:])])
+        among += sparse.diags_array(diagonal[split:])
+        return diagonal, sparse.vstack([upper[:split], among], format="csr")
+
+    def _eliminate(self, diagonal: Array, between: Array | Sparse, among: Array | Sparse) -> None:
+        """Take each major level's mean out of the minor columns, and factorise what is left.
+
+        The arguments are parts of the Gram matrix: major × minor, and minor × minor.
+        """
+        split = self._major_width
         self._inverse_sizes = reciprocal(diagonal[:split])
-        between = gram[:split, split:]
-        means = sparse.diags_array(self._inverse_sizes) @ between
+        means = between * self._inverse_sizes[:, None]
         scale = np.sqrt(reciprocal(diagonal[split:]))
-        within = gram[split:, split:] - between.T @ means
+        within = among - between.T @ means
         if self.is_direct:
-            within = within.toarray()
+            within = within.toarray() if sparse.issparse(within) else within
             within *= scale
             within *= scale[:, None]
             used, factor = independent_cholesky(within, DEPENDENT)
@@ -95,12 +109,14 @@ class Absorber:
             used = np.flatnonzero(within.diagonal() > NESTED)
             self._within, self._scale = within.tocsr()[used][:, used], scale[used]
         self._minor = split + used
-        self._means = means.tocsr()[:, used]
+        self._level_means = (sparse.csr_array(means) if sparse.issparse(means) else means)[:, used]
 
-    def _rank_bound(self, gram: Sparse) -> int:
+    def _rank_bound(self, with_minor: Sparse) -> int:
         """Columns less connected groups: exact for two sets of intercepts, else an upper bound."""
         from scipy.sparse.csgraph import connected_components
 
+        of_major = sparse.csr_array((self.width, self._major_width))  # Links need only one side.
+        gram = sparse.hstack([of_major, with_minor], format="csr")
         intercepts, first = {}, 0
         for k, basis in zip(self._order, self._bases, strict=True):
             if self.effects[k].has_intercept:
@@ -123,7 +139,7 @@ class Absorber:
         The columns' sums of squares set the precision of conjugate gradients.
         """
         major, minor = xty[: self._major_width], xty[self._minor]
-        within = minor - self._means.T @ major
+        within = minor - self._level_means.T @ major
         if self.is_direct:
             slopes = self._whitener.T @ (self._whitener @ within)
         else:
@@ -132,7 +148,7 @@ class Absorber:
             slopes = np.column_stack(list(map(self._iterate, within.T, sizes)))
         coefficients = np.zeros(xty.shape, order="F")
         coefficients[: self._major_width] = self._inverse_sizes[:, None] * major
-        coefficients[: self._major_width] -= self._means @ slopes
+        coefficients[: self._major_width] -= self._level_means @ slopes
         coefficients[self._minor] = slopes
         return coefficients
 
@@ -166,6 +182,10 @@ class Absorber:
 
     def _split(self, matrix: Sparse) -> tuple[Sparse, Sparse]:
         return matrix[:, : self._major_width], matrix[:, self._minor]
+
+    @cached_property
+    def _means(self) -> Sparse:
+        return sparse.csr_array(self._level_means)
 
     @cached_property
     def _inverse(self) -> Array:
@@ -232,13 +252,23 @@ def _gram(matrix: Sparse) -> Sparse:
     return matrix.T.tocsr() @ matrix
 
 
-def _half_gram(matrix: Sparse) -> tuple[Array, Sparse]:
-    """The diagonal and what is above it, if all rows have equally many entries."""
+def _half_gram(
+    matrix: Sparse, split: int, major_entries: int, is_dense: bool
+) -> tuple[Array, Array | Sparse]:
+    """The diagonal, and what is above it from the column `split` on.
+
+    All rows have equally many entries, of which the major factor's come first.
+    """
     nobs, width = matrix.shape
     columns, values = matrix.indices.reshape(nobs, -1).T, matrix.data.reshape(nobs, -1).T
     left, right = np.triu_indices(len(columns), 1)
-    products, places = values[left] * values[right], (columns[left].ravel(), columns[right].ravel())
-    upper = sparse.csr_array((products.ravel(), places), (width, width))
+    left, right = left[right >= major_entries], right[right >= major_entries]
+    products, shape = (values[left] * values[right]).ravel(), (width, width - split)
+    row, column = columns[left].ravel(), columns[right].ravel() - split
+    if is_dense:
+        upper = np.bincount(row * shape[1] + column, products, width * shape[1]).reshape(shape)
+    else:
+        upper = sparse.csr_array((products, (row, column)), shape)
     return np.bincount(matrix.indices, matrix.data**2, width), upper
 
 

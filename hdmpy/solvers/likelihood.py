@@ -196,7 +196,7 @@ def _plain_sums(
 
 
 def _absorbed_sums(columns: Array, residual: Array, sd: Array, matrix: Sparse) -> tuple[Array, Any]:
-    reweighted = np.empty((len(sd), columns.shape[1] + 1), order="F")
+    reweighted = np.empty((len(sd), columns.shape[1] + 1))  # Row by row, as scipy wants it.
     np.multiply(columns, sd[:, None], out=reweighted[:, :-1])
     reweighted[:, -1] = residual / sd
     return reweighted.T @ reweighted, level_sums(matrix, reweighted)
