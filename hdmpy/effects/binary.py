@@ -43,7 +43,7 @@ def for_glm(design: Design, family: Family, targets: Index = NOTHING) -> tuple[D
     if not (len(sample.kept) or len(targets) or sample.effects):
         return design, model
     with_targets(sample.unpenalised, sample.variables(targets), targets)
-    linear_predictor, separated = model.fit(targets)
+    _, separated = model.fit(targets)
     with explained(design, "the outcome"):
         if separated.count == sample.nobs:
             raise Separation(separated)
@@ -52,7 +52,7 @@ def for_glm(design: Design, family: Family, targets: Index = NOTHING) -> tuple[D
             with_targets(rest.sample.unpenalised, rest.sample.variables(targets), targets)
         except Collinear:
             raise Separation(separated) from None
-    return rest, model.on(rest.sample).starting_at(linear_predictor)
+    return rest, model.after_fitting(targets, rest.sample)
 
 
 def _check_outcome(design: Design, family: Family) -> None:

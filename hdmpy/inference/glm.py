@@ -14,7 +14,7 @@ from hdmpy.inference.regression import Collinear, Regression, with_covariance, w
 from hdmpy.linalg.projection import Projection
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import ONES, Column, Factored, choose, derive, look_up, stack
-from hdmpy.rows.sums import extremes, total
+from hdmpy.rows.sums import extremes, together, total
 from hdmpy.solvers.families import Family, standard_deviation
 from hdmpy.solvers.likelihood import Likelihood, Point
 from hdmpy.solvers.reweighting import Diverged, maximise, maximise_with_firth
@@ -141,18 +141,17 @@ class GLM:
         sample, family = self.sample, self.family
         weights, found = sample.sqrt_weights * sample.sqrt_weights, self.offset or 0 * ONES
 
-        def sums() -> Column:
-            return stack(weights * self.outcome, weights * derive(family.mean, found), weights)
+        def terms() -> list[Column]:
+            return [weights * self.outcome, weights * derive(family.mean, found), weights]
 
         def gaps(observed: Array, fitted: Array, weight: Array) -> Array:
             return family.link(observed / weight) - family.link(fitted / weight)
 
         if sample.has_constant and not sample.effects:
-            return found + gaps(*total(sample.rows, sums()))
+            return found + gaps(*total(sample.rows, stack(*terms())))
         for effect in SWEEPS * [own for own in sample.effects if own.has_intercept]:
-            found = found + look_up(
-                gaps(*effect.groups.sum(sample.rows, sums()).T), effect.groups.codes
-            )
+            sums = sample.rows.sum(together, *map(effect.groups.sums, terms()))
+            found = found + look_up(gaps(*sums), effect.groups.codes)
         return found
 
     def fit(self, controls: Index) -> tuple[Column, Separated]:
@@ -161,12 +160,19 @@ class GLM:
         On separated rows it is infinite. The steps of an estimator often ask for the same fit, so
         the copies of a model share theirs.
         """
-        sample = self.sample
-        columns = frozenset([*sample.intercept, *sample.kept, *controls])
-        key = sample.rows, self.offset, columns
-        if key not in self._fits:
+        if (key := self._key(controls)) not in self._fits:
             self._fits[key] = self._fit(controls)
         return self._fits[key]
+
+    def _key(self, controls: Index) -> object:
+        sample = self.sample
+        return sample.rows, self.offset, frozenset([*sample.intercept, *sample.kept, *controls])
+
+    def after_fitting(self, controls: Index, rest: Sample) -> "GLM":
+        """The model on the rows that a fit did not separate, on which that fit still holds."""
+        linear_predictor, model = self.fit(controls)[0], self.on(rest)
+        self._fits[model._key(controls)] = linear_predictor, Separated(among=rest.nobs)
+        return model.starting_at(linear_predictor)
 
     def _fit(self, controls: Index) -> tuple[Column, Separated]:
         separated, rest = Separated(among=self.sample.nobs), self
@@ -185,8 +191,8 @@ class GLM:
                 return infinite, separated
             rest = self.rest(separated)
 
-    def _newton(self, regressors: Projection) -> Column:
-        likelihood = self.likelihood(regressors.dense_columns())
+    def _newton(self, columns: Factored) -> Column:
+        likelihood = self.likelihood(columns)
         start = self.first_point(likelihood)
         found = maximise(likelihood, np.zeros(len(start.coef)), start)
         return self.sample.rows.store(found.linear_predictor)
@@ -198,7 +204,7 @@ class GLM:
         """
         sample, rows = self.sample, self.sample.rows
         try:
-            found = self._newton(sample.controlling(controls))
+            found = self._newton(sample.spanning(controls))
         except Diverged as error:
             found = error.linear_predictor
             least_margin = extremes(rows, signs * found)[0]
@@ -253,7 +259,7 @@ class GLM:
             return self.regress(controls.ids, covariance, targets)
         rows = self.sample.rows
         regressors = with_targets(controls, self.sample.variables(targets), targets)
-        linear_predictor = self._firth(regressors)
+        linear_predictor = self._firth(regressors.dense_columns())
         firth = self._reweighted_regression(
             linear_predictor, controls.ids, covariance, targets, is_firth=True
         )
@@ -270,14 +276,15 @@ class GLM:
         self, regressors: Regressors, covariance: Covariance, targets: Index, is_firth: bool
     ) -> Regression | None:
         """The regression on columns that the design lacks. None if they separate some rows."""
+        columns = regressors(self.sample).dense_columns()
         try:
-            linear_predictor = (self._firth if is_firth else self._newton)(regressors(self.sample))
+            linear_predictor = self._firth(columns) if is_firth else self._newton(columns)
         except Diverged:
             return None
         return self._at(linear_predictor, regressors, covariance, targets, is_firth)
 
-    def _firth(self, regressors: Projection) -> Column:
-        found = maximise_with_firth(self.likelihood(regressors.dense_columns()))
+    def _firth(self, columns: Factored) -> Column:
+        found = maximise_with_firth(self.likelihood(columns))
         return self.sample.rows.store(found.linear_predictor)
 
     def _reweighted_regression(
@@ -289,7 +296,7 @@ class GLM:
         is_firth: bool = False,
     ) -> Regression:
         def regressors(sample: Sample) -> Projection:
-            sample.prefetch(union(controls, targets))
+            sample.prefetch(union(sample.kept, controls, targets))
             return with_targets(sample.controlling(controls), sample.variables(targets), targets)
 
         return self._at(linear_predictor, regressors, covariance, targets, is_firth)
@@ -304,7 +311,7 @@ class GLM:
     ) -> Regression:
         """At its maximum the model is a weighted regression, which gives the usual sandwiches."""
         sd, residual = self.sd(linear_predictor), self.residual(linear_predictor)
-        reweighted = self.sample.reweighted(sd)
+        reweighted = replace(self.sample.reweighted(sd), is_for_lassos=False)
         regressors = on(reweighted)
         standardised = residual / sd
         response = reweighted.sqrt_weights * self.without_offset(linear_predictor)

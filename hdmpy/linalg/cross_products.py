@@ -10,7 +10,7 @@ from hdmpy.arrays import CACHE, Array, Index, columns_at, cross, without
 from hdmpy.linalg.tiles import assembled, tiles_of
 from hdmpy.rows.column import ONES, Column, Factored, derive
 from hdmpy.rows.interface import Rows
-from hdmpy.rows.sums import together
+from hdmpy.rows.sums import Pending, together
 
 MOST_STORED = 4  # Columns that are worth keeping beside the blocks rather than computing again.
 
@@ -22,6 +22,7 @@ class Supplier(Protocol):
     def tiles(self) -> Column: ...
 
     def combine(self, places: Index, mix: Array) -> Column: ...
+    def products(self, places: Index, others: Column) -> Pending: ...
     def known_products(self, left: Index, right: Index | slice) -> Array | None: ...
 
 
@@ -37,6 +38,9 @@ class Computed:
 
     def combine(self, places: Index, mix: Array) -> Column:
         return derive(columns_at, self.values, places) @ mix
+
+    def products(self, places: Index, others: Column) -> Pending:
+        return Pending(derive(cross, _columns([(self, places)]), others))
 
     def known_products(self, left: Index, right: Index | slice) -> None:
         return None
@@ -88,12 +92,13 @@ class CrossProducts:
             others = without(others, siblings)
         if known is None or len(others):
             new, parts = _columns([(supplier, places)]), self._by_supplier(others)
-            sums = [derive(cross, new, _columns([(own, at)])) for _, own, at in parts]
+            products = [own.products(at, new) for _, own, at in parts]
+            sums = [pending.sums for pending in products]
             if known is None:
                 sums.append(derive(cross, new, new))
             found = self.rows.sum(together, *sums)
-            for (slots, _, _), between in zip(parts, found, strict=False):
-                gram[old:, slots] = between
+            for (slots, _, _), pending, summed in zip(parts, products, found, strict=False):
+                gram[old:, slots] = pending.finish(summed).T
             if known is None:
                 gram[old:, old:] = found[-1]
         gram[:old, old:] = gram[old:, :old].T

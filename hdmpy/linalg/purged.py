@@ -13,6 +13,7 @@ from hdmpy.arrays import (
     Array,
     Index,
     Sparse,
+    as_slice,
     cross,
     slices,
     sparse_times,
@@ -24,7 +25,7 @@ from hdmpy.linalg.tiles import Tiles, assembled, tiles_of
 from hdmpy.rows.column import Column, derive
 from hdmpy.rows.groups import Groups, by_level
 from hdmpy.rows.interface import Rows
-from hdmpy.rows.sums import LevelSums, Scattered, level_sums, together
+from hdmpy.rows.sums import LevelSums, Pending, Scattered, level_sums, together
 from hdmpy.tolerances import CANCELLED, RESIDUE_OF_SIZE
 
 # A column's products may be a difference of sums if it keeps this share of its squares. That costs
@@ -161,19 +162,25 @@ class Purged:
 
     def cross(self, count: int, others: Column) -> Array:
         """values[:, :count]′others."""
+        sums, finish = self.products(self._all[:count], others)
+        return finish(self.rows.sum(together, sums)[0])
+
+    def products(self, places: Index, others: Column) -> Pending:
+        """values[:, places]′others, for a pass that other sums may share."""
         if self.rows.keeps_columns:
-            return self.rows.sum(_products, self.tiles, self._all[:count], others)
-        sums = [
-            derive(_products, self._rough, self._all[:count], others),
-            derive(cross, self._basis, others),
-        ]
+            return Pending(derive(_products, self.tiles, places, others))
+        sums = [derive(_products, self._rough, places, others), derive(cross, self._basis, others)]
         if self._matrix is not None:
             sums.append(derive(level_sums, self._matrix, others))
-        products, of_basis, *of_matrix = self.rows.sum(together, *sums)
-        products -= self._pending.loads[:, :count].T @ of_basis
-        if of_matrix:
-            products -= self._pending.absorbed[:, :count].T @ of_matrix[0]
-        return products
+
+        def less_fit(found: tuple[Array, ...]) -> Array:
+            products, of_basis, *of_matrix = found
+            products -= self._pending.loads[:, as_slice(places)].T @ of_basis
+            if of_matrix:
+                products -= self._pending.absorbed[:, as_slice(places)].T @ of_matrix[0]
+            return products
+
+        return Pending(derive(together, *sums), less_fit)
 
     def group_sums(
         self, rows: Rows, some: slice, groups: Groups, weights: Column, count: int

@@ -21,10 +21,10 @@ from hdmpy.linalg.slots import Slots
 from hdmpy.linalg.source import Reader, Source
 from hdmpy.linalg.sparse import SparseCandidates
 from hdmpy.linalg.variables import Variables
-from hdmpy.rows.column import ONES, Column, derive
+from hdmpy.rows.column import ONES, Column, Factored, derive
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
-from hdmpy.tolerances import RESIDUE_OF_SPREAD
+from hdmpy.tolerances import CANCELLED, RESIDUE_OF_SPREAD
 
 Made = TypeVar("Made")
 
@@ -49,6 +49,8 @@ class Sample:
     indicators : for each column whose gaps were filled, the columns that mark those gaps.
     slack : as in `Projection`.
     folds : those that the user gave, if any.
+    is_for_lassos : if so, the kept columns are partialled out of the others as those are read. If
+        not, one pass can find the products of both.
     """
 
     rows: Rows
@@ -63,6 +65,7 @@ class Sample:
     indicators: Mapping[int, Index] = field(default_factory=dict)
     slack: float = 1.0
     folds: Groups | None = None
+    is_for_lassos: bool = True
     _shared: _Shared = field(default_factory=_Shared, init=False)
 
     @property
@@ -179,9 +182,13 @@ class Sample:
         elif len(self.intercept):
             slots.centre(self.intercept, self.total_weight)
         slots.absorbed = slots.base
-        if not self.source.is_sparse[self.kept].any():
+        if self._partials_out_kept:
             slots.partial_out(self.kept)
         return slots
+
+    @property
+    def _partials_out_kept(self) -> bool:
+        return self.is_for_lassos and not self.source.is_sparse[self.kept].any()
 
     @property
     def absorbed(self) -> Projection:
@@ -191,9 +198,7 @@ class Sample:
     @cached_property
     def unpenalised(self) -> Projection:
         """The projection on all that is in every regression."""
-        if self.source.is_sparse[self.kept].any():
-            return self.widen(self.absorbed, self.kept)
-        return self._slots.base
+        return self._slots.base if self._partials_out_kept else self.widen(self.absorbed, self.kept)
 
     def controlling(self, ids: Index) -> Projection:
         """The projection on the unpenalised columns and on these."""
@@ -238,6 +243,17 @@ class Sample:
                 variables = self.adopt(derive(_densified, batch, width=width), width)
                 projection = projection.extended(variables, ids[refused[some]])
         return projection
+
+    def spanning(self, ids: Index) -> Factored:
+        """Dense columns that span what `controlling` does, together with the fixed effects.
+
+        The data's own are quickest to read, and serve unless many of their digits would cancel.
+        """
+        regressors = self.controlling(ids)
+        bulk = regressors.sizes @ np.abs(regressors.transform)
+        if regressors.dummy_count or not len(bulk) or CANCELLED * bulk.max() ** 2 > 1:
+            return regressors.dense_columns()
+        return Factored(self.weighted.dense(regressors.ids), regressors.transform)
 
     def known_effects(self, coefficients: Array) -> list[Array] | None:
         """`Projection.fixed_effects` for blends of all the columns, if that needs no pass."""
