@@ -5,6 +5,7 @@ import os
 
 # Workers share the cores, and plots need no screen.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("DASK_SCHEDULER", "synchronous")
 os.environ.setdefault("MPLBACKEND", "Agg")
 

@@ -1,5 +1,6 @@
 """Simulated data and comparisons that the tests share."""
 
+import os
 from itertools import pairwise
 
 import dask.dataframe as dd
@@ -62,6 +63,11 @@ def assert_same(first, second, rtol=1e-7):
     if isinstance(first, hdmpy.EffectResult):
         assert_allclose(first.params, second.params, rtol)
         assert_allclose(first.bse, second.bse, rtol)
+
+
+def every(step, cases):
+    """Some cases of a long sweep. All of them if HDMPY_EXHAUSTIVE is set."""
+    return list(cases)[:: 1 if os.environ.get("HDMPY_EXHAUSTIVE") else step]
 
 
 def use_three_blocks(monkeypatch):

@@ -27,7 +27,7 @@ def statistics():
     return {name: (fit.params["d"] - effect) / fit.bse["d"] for name, fit in fits.items()}
 
 
-t = pd.DataFrame([statistics() for _ in range(500)])
+t = pd.DataFrame([statistics() for _ in range(200)])
 print("The studentised estimate, which should be standard normal")
 print(
     pd.DataFrame({"mean": t.mean(), "sd": t.std(), "beyond ±1.96": (t.abs() > 1.96).mean()}).round(

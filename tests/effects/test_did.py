@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import hdmpy
-from tests.helpers import partitioned, use_three_blocks
+from tests.helpers import every, partitioned, use_three_blocks
 from tests.simulations import did as designs
 
 DATA = hdmpy.datasets.make_rollout(300)
@@ -260,7 +260,7 @@ def awkward():
     )
 
 
-@pytest.mark.parametrize("name", VARIED)
+@pytest.mark.parametrize("name", every(3, VARIED))
 def test_blocks_partitions_and_the_order_of_rows_change_nothing(name, monkeypatch):
     data = awkward()
     expected = fit(data, **VARIED[name])

@@ -14,7 +14,7 @@ from formulaic.errors import FormulaicError
 from numpy.testing import assert_allclose
 
 import hdmpy
-from tests.helpers import CALLS, assert_same, simulate
+from tests.helpers import CALLS, assert_same, every, simulate
 
 
 @pytest.fixture
@@ -208,7 +208,7 @@ def test_fuzzed_controls_are_formulaic_s_or_are_refused(seed):
     assert compared > 30
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", every(3, range(6)))
 def test_fuzzed_roles_use_every_column_named_or_are_refused(seed):
     rng, data, fitted = random.Random(seed), simulate(120), 0
     parts = {"treatment": "z5:x7 + z6", "keep": "C(k):z7", "weights": "1/w", "cluster": "id^g"}

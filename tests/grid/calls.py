@@ -1,5 +1,6 @@
 """A seeded grid of calls that crosses the estimators with their options and with awkward data."""
 
+from collections import defaultdict
 from functools import cache, partial
 from itertools import product
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 import hdmpy
 from hdmpy import Penalty, Rolling
+from tests.helpers import every
 
 
 def total(prefix, count):
@@ -110,6 +112,14 @@ def add(function, data, formula, **keywords):
 
 def call(function, formula, data, /, load=simulate, **keywords):
     return function(formula, load(**DATA[data]), **keywords)
+
+
+def of_each_estimator(step):
+    """The names of its first call, and of every so many after that."""
+    names = defaultdict(list)
+    for name, call in CALLS.items():
+        names[call.args[0]].append(name)
+    return [name for own in names.values() for name in every(step, own)]
 
 
 def add_error_structures():

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.grid.calls import CALLS
+from tests.grid.calls import CALLS, of_each_estimator
 from tests.grid.record import RECORD, numbers
 from tests.helpers import use_three_blocks
 
@@ -23,7 +23,7 @@ def test_results_are_as_recorded(name):
     assert_as_recorded(name)
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", of_each_estimator(5))
 def test_three_unequal_blocks_give_the_same(name, monkeypatch):
     use_three_blocks(monkeypatch)
     assert_as_recorded(name)

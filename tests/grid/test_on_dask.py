@@ -1,19 +1,13 @@
-"""The grid's calls give on a Dask DataFrame what they give on pandas.
+"""The grid's calls give on a Dask DataFrame what they give on pandas."""
 
-Every thirteenth call runs, unless HDMPY_WHOLE_GRID is set.
-"""
-
-import os
 from functools import partial
 
 import pytest
 
 import hdmpy
-from tests.grid.calls import CALLS, simulate
+from tests.grid.calls import CALLS, of_each_estimator, simulate
 from tests.grid.record import numbers
 from tests.helpers import partitioned
-
-NAMES = list(CALLS)[:: 1 if os.environ.get("HDMPY_WHOLE_GRID") else 13]
 
 
 def with_folds(**options):
@@ -29,7 +23,7 @@ def in_two_halves(**options):
     return partitioned(with_folds(**options), shares=(0, 0.5, 1))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", of_each_estimator(29))
 def test_dask_gives_what_pandas_gives(name):
     call, reference = CALLS[name], with_folds
     penalty, folds = call.keywords.get("penalty"), call.keywords.get("folds")

@@ -1,5 +1,7 @@
 """Cells that are found block by block give what a table of all of them gives."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose
 import hdmpy
 from hdmpy.data import columns
 from hdmpy.rows import cells
-from tests.helpers import CALLS, X, assert_same, simulate, use_three_blocks
+from tests.helpers import CALLS, X, assert_same, every, simulate, use_three_blocks
 
 ERRORS = {
     "one series": {"cov_type": "HAC", "bandwidth": 7},
@@ -19,9 +21,10 @@ ERRORS = {
 }
 
 
-@pytest.mark.parametrize("errors", ERRORS)
-@pytest.mark.parametrize("are_dummies_sparse", [False, True])
-@pytest.mark.parametrize("is_shuffled", [False, True])
+@pytest.mark.parametrize(
+    ("errors", "are_dummies_sparse", "is_shuffled"),
+    every(3, product(ERRORS, [False, True], [False, True])),
+)
 def test_cells_need_not_be_listed(errors, are_dummies_sparse, is_shuffled, monkeypatch):
     data = simulate(1200).assign(pair=np.arange(1200) // 2)
     data = data.sample(frac=0.9, random_state=0)
