@@ -67,11 +67,12 @@ class Clock:
     def first_ticks(self, moments: Array) -> Array:
         """The first tick at or after each moment of adoption. Without one it is infinite."""
         known, ticks = self.moments, self.ticks
+        codes, moments = pd.factorize(moments, use_na_sentinel=False)
         pace = np.median(np.diff(ticks) / np.diff(known))
         beyond = (moments - moments.clip(known[0], known[-1])) * pace
         found = np.ceil(np.interp(moments, known, ticks) + beyond - UNEVEN)
         after_the_last = np.append(-np.inf, ticks + 1)[known.searchsorted(moments)]
-        return np.where(np.isfinite(moments), np.maximum(found, after_the_last), np.inf)
+        return np.where(np.isfinite(moments), np.maximum(found, after_the_last), np.inf)[codes]
 
     def label(self, tick: float) -> Any:
         """A tick's, also if no row has it."""

@@ -185,6 +185,7 @@ class Estimator:
 
 def _rows_of(rollout: Rollout, comparison: Comparison) -> Array:
     """Groups × periods: whether a comparison reads their outcomes."""
-    is_read = np.zeros(len(rollout.clock), dtype=bool)
-    is_read[[own for cell in comparison.cells for own in (cell.period, cell.base)]] = True
-    return np.outer(is_read, comparison.members(rollout)).T
+    periods = [own for cell in comparison.cells for own in (cell.period, cell.base)]
+    is_read = np.zeros(rollout.sizes.shape, dtype=bool, order="F")
+    is_read[:, periods] = comparison.members(rollout)[:, None]
+    return is_read
