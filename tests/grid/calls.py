@@ -294,10 +294,10 @@ def add_toolbox():
 def add_rollouts():
     rollout = {"time": "t", "cohort": "start", "anticipation": 1}
     panel = rollout | {"panel": "id"}
+    add(hdmpy.didlasso, "sparse", f"y ~ {X}", **panel, small_sample=False)
     add(hdmpy.didlasso, "long", f"y ~ {X}", **panel)
     add(hdmpy.didlasso, "long", f"y ~ {X}", **panel, control_group="not_yet", weights="w")
     add(hdmpy.didlasso, "long", f"y ~ {X} + gappy", **panel, base_period="universal", keep="g")
-    add(hdmpy.didlasso, "sparse", f"y ~ {X}", **panel, small_sample=False)
     add(hdmpy.didlasso, "long", "y ~ x0 + x1 + x2", **rollout, cluster="id")
 
 
