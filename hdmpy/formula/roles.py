@@ -67,6 +67,11 @@ class Roles:
         return [term for terms in self.regressors[2:] for term in terms]
 
     @property
+    def all_effects(self) -> list[Absorbed]:
+        """The fixed effects, whether absorbed or dummied."""
+        return [*self.effects, *self.dummied]
+
+    @property
     def grouping_terms(self) -> list[Term]:
         """All that a row needs besides its regressors. One without a cohort is never treated."""
         absorbed = [effect.term + effect.slopes for effect in self.effects]

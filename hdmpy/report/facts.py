@@ -193,7 +193,7 @@ def account(
         outcome=str(design.roles.outcome),
         cov_type=cov_type,
         cov_kind=cov_kind,
-        absorbed=[str(effect) for effect in [*design.roles.effects, *design.roles.dummied]],
+        absorbed=[str(effect) for effect in design.roles.all_effects],
         clusters=[label(term) for term in design.roles.clusters],
         offered=len(design.controls),
         offered_instruments=len(design.instruments),

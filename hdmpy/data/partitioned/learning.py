@@ -122,7 +122,7 @@ def _uses(model: Model, roles: Roles, columns: Columns) -> list[Use]:
     numbers = [*roles.outcomes, *filter(None, map(named.get, ["weights", "exposure"]))]
     numbers += [slope for effect in roles.effects for slope in effect.slopes]
     numbers += [factor for term in columns.other_terms + roles.moderators for factor in term]
-    groups = [factor for effect in roles.effects for factor in effect.term]
+    groups = [factor for effect in roles.all_effects for factor in effect.term]
     groups += [factor for term in roles.clusters + roles.subgroups for factor in term]
     keywords = ["folds", "time"] if model.is_serial else ["folds"]
     keywords += ["panel"] if model.cov_type == "HAC" else []

@@ -189,3 +189,14 @@ def test_the_outcome_and_the_fixed_effects_learn_too(data):
     expected, found = (hdmpy.rlasso(formula, own) for own in (data, partitioned(data)))
     assert str(found) == str(expected)
     assert_allclose(found.predict(data[:9]), expected.predict(data[:9]))
+
+
+def test_fixed_effects_that_are_kept_as_dummies(data):
+    formula = "y ~ x0 + x1 | g[x2] + I(id > id.median()):I(t > 2)"
+    expected, found = (
+        hdmpy.telasso(formula, own, treatment="b", cluster="id")
+        for own in (data, partitioned(data))
+    )
+    assert_allclose(found.params, expected.params, 1e-8)
+    assert_allclose(found.bse, expected.bse, 1e-8)
+    assert str(found) == str(expected)
