@@ -1,14 +1,14 @@
 """Type names and small array helpers that every layer shares."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Index: TypeAlias = NDArray[Any]
-Sparse: TypeAlias = Any  # A scipy.sparse array; scipy ships no types.
+type Array = NDArray[Any]
+type Index = NDArray[Any]
+type Sparse = Any  # A scipy.sparse array; scipy ships no types.
 
 NOTHING: Index = np.empty(0, dtype=np.intp)
 

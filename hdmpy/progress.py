@@ -3,13 +3,12 @@
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
-Item = TypeVar("Item")
 PATIENCE = 1.0  # Seconds of work before a bar appears.
 
 
-def progress(items: Sequence[Item], label: str) -> Iterator[Item]:
+def progress[Item](items: Sequence[Item], label: str) -> Iterator[Item]:
     """Yield the items, with a bar in a terminal or notebook once the work proves long."""
     start = time.monotonic()
     for done, item in enumerate(items):

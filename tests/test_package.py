@@ -99,3 +99,9 @@ def test_estimators_leave_the_rows_in_their_blocks():
         for path in (ROOT / layer).rglob("*.py"):
             text = path.read_text(encoding="utf-8")
             assert path.name in allowed or not re.search(r"\.(collect|attach)\(", text), path
+
+
+@pytest.mark.parametrize("name", [name for name in hdmpy.__all__ if name.endswith("Result")])
+def test_methods_show_their_signatures(name):
+    for _, method in inspect.getmembers(getattr(hdmpy, name), inspect.isfunction):
+        assert inspect.signature(method).parameters

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 
 from hdmpy.data.build import open_dataset
 from hdmpy.data.design import Design
@@ -15,11 +15,8 @@ from hdmpy.results.label_effects import collinearity_named
 from hdmpy.results.outcomes import OutcomeResults
 from hdmpy.rows.column import ONES, Column, stack
 
-OwnFit = TypeVar("OwnFit", bound=EffectFit)
-OwnResult = TypeVar("OwnResult", bound=EffectResult)
 
-
-def for_each_outcome(
+def for_each_outcome[OwnFit: EffectFit, OwnResult: EffectResult](
     model: Model,
     data: Any,
     caller: Mapping[str, Any] | None,

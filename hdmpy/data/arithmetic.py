@@ -62,14 +62,14 @@ def exactly(function: Callable[..., Any], *arguments: Any) -> Any:
 
     try:
         result = function(*arguments)
-    except (TypeError, ValueError, OverflowError):  # As for a negative power of an integer.
+    except TypeError, ValueError, OverflowError:  # As for a negative power of an integer.
         return run_on(float)
     if isinstance(result, list | tuple) or _kind(result) not in "iubf":
         return result
     try:
         rounded = run_on(float)
         floats = np.asarray(rounded, dtype=float)
-    except (TypeError, ValueError, LookupError):  # It takes integers alone, as an index does.
+    except TypeError, ValueError, LookupError:  # It takes integers alone, as an index does.
         return result
     if np.shape(result) != floats.shape:
         return result
@@ -79,7 +79,7 @@ def exactly(function: Callable[..., Any], *arguments: Any) -> Any:
         return rounded
     try:
         return _from_objects(run_on(object))
-    except (TypeError, AttributeError):
+    except TypeError, AttributeError:
         raise ValueError("it overflows on whole numbers, so give it x.astype(float)") from None
 
 

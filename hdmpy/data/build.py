@@ -122,7 +122,7 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
     errors = dependence(model, roles, dataset, rows)
     bounds = columns.starts[np.cumsum([0, *map(len, groups)])]
     controls, instruments, treatments, endogenous, kept_instruments, kept, intercept = map(
-        np.arange, bounds[:-1], bounds[1:]
+        np.arange, bounds[:-1], bounds[1:], strict=True
     )
 
     folds = roles.columns.get("folds")

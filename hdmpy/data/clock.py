@@ -40,7 +40,7 @@ class Clock:
     has_own_units: bool
 
     @classmethod
-    def of(cls, dataset: Dataset, name: str) -> "Clock":
+    def of(cls, dataset: Dataset, name: str) -> Clock:
         levels, groups = dataset.grouping((name,))
         places, times = distinct_times(name, pd.Series(levels.index))
         if len(times) < 2:

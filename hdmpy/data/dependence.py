@@ -32,7 +32,7 @@ class Dependence:
     clusters: list[Groups] = field(default_factory=list)
     lags: str = ""
 
-    def on(self, rows: Rows) -> "Dependence":
+    def on(self, rows: Rows) -> Dependence:
         return replace(self, clusters=[groups.on(rows) for groups in self.clusters])
 
     def __str__(self) -> str:

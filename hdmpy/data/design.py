@@ -67,7 +67,7 @@ class Design:
     offset: Column | None = None
     certainties: tuple[LinearIndex, ...] = ()
 
-    def __enter__(self) -> "Design":
+    def __enter__(self) -> Design:
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -85,7 +85,7 @@ class Design:
         """Some columns on the sample's rows, for a result to show."""
         return self.dataset.per_row(self.sample.rows, matrix)
 
-    def for_outcome(self, outcome: str) -> "Design":
+    def for_outcome(self, outcome: str) -> Design:
         """The design of one of the outcomes that share these rows."""
         if len(self.roles.outcomes) == 1:
             return self
@@ -118,11 +118,11 @@ class Design:
             ids += [self.columns.ids(own), np.array(named, dtype=np.intp)]
         return self.sample.with_indicators(union(*ids))
 
-    def without(self, ids: Index) -> "Design":
+    def without(self, ids: Index) -> Design:
         """The design on the same rows, in which some controls take no part."""
         return replace(self, sample=self.sample.without(ids), included=without(self.included, ids))
 
-    def set_aside(self, separated: Separated) -> "Design":
+    def set_aside(self, separated: Separated) -> Design:
         """The design without the rows that a GLM predicts perfectly, which are counted."""
         if not separated:
             return self

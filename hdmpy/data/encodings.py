@@ -20,7 +20,7 @@ class Gap(str):
     column: int | None
 
     @classmethod
-    def of(cls, source: str, variable: str, column: int | None) -> "Gap":
+    def of(cls, source: str, variable: str, column: int | None) -> Gap:
         gap = cls(f"missing({source})")
         gap.source, gap.variable, gap.column = source, variable, column
         return gap

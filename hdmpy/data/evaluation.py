@@ -206,7 +206,7 @@ class Evaluator:
             raise ValueError(f"{text} must give one value for each row.")
 
     def _run(
-        self, expression: Expression, rows: Index | None, states: dict, lags: "_Lags | None" = None
+        self, expression: Expression, rows: Index | None, states: dict, lags: _Lags | None = None
     ) -> Any:
         state = states.setdefault(expression.text, {})
         scope = self._inputs(expression, rows, states)

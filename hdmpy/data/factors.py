@@ -41,7 +41,7 @@ class Factors:
     def nobs(self) -> int:
         return self.table.nobs if self.rows is None else len(self.rows)
 
-    def on(self, rows: Index) -> "Factors":
+    def on(self, rows: Index) -> Factors:
         """The same factors on other rows, for a trial that teaches the transforms nothing."""
         states = self.memory.trial_states("rows", {})
         memory = replace(self.memory, states=states, levels={}, fitted=False)
@@ -49,7 +49,7 @@ class Factors:
         trial.rows = rows
         return trial
 
-    def again(self, rows: Index, memory: Memory) -> "Factors":
+    def again(self, rows: Index, memory: Memory) -> Factors:
         """The same factors on some of the rows, with what the transforms have learned."""
         repeated = Factors(self.table, memory, memory.context)
         repeated.evaluator, repeated.rows = self.evaluator, rows
@@ -267,7 +267,7 @@ def _numbers(name: str, values: Array | pd.DataFrame | Sparse) -> Numbers:
     labels = [str(name)] if values.ndim == 1 else matrix_labels(name, values)
     try:
         floats = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} gives several columns, so they must hold numbers.") from None
     return Numbers(labels, list(floats.reshape(len(floats), len(labels)).T))
 

@@ -33,7 +33,7 @@ class Fingerprint:
     sums: Array
 
     @classmethod
-    def of(cls, columns: Columns, keys: Sequence[Array], levels: list[pd.Index]) -> "Fingerprint":
+    def of(cls, columns: Columns, keys: Sequence[Array], levels: list[pd.Index]) -> Fingerprint:
         """`keys` are the vectors that tell the rows apart, and `levels` the groups' labels."""
         key = np.zeros(len(keys[0]))
         for values in keys:
@@ -44,10 +44,10 @@ class Fingerprint:
         sums = [columns.inner(weights), np.array([weights @ values for values in keys]).T]
         return cls(columns.names, levels, np.hstack(sums))
 
-    def matches(self, other: "Fingerprint") -> bool:
+    def matches(self, other: Fingerprint) -> bool:
         if self.names != other.names or self.sums.shape != other.sums.shape:
             return False
-        if not all(map(pd.Index.equals, self.levels, other.levels)):
+        if not all(map(pd.Index.equals, self.levels, other.levels, strict=False)):
             return False
         # Rounding grows with the plain sum, which is large if a column is far from zero.
         tolerance = SAME * np.abs(self.sums[:2]).sum(axis=0) + RESIDUE_OF_SIZE * np.abs(

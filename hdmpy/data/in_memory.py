@@ -107,7 +107,7 @@ class InMemory:
             index = index[rows.collect(ROW_NUMBERS)]
         return Collected(index, rows.collect(matrix))
 
-    def carried_over(self, other: "InMemory", rows: Rows, matrix: Column) -> Column:
+    def carried_over(self, other: InMemory, rows: Rows, matrix: Column) -> Column:
         values = rows.collect(matrix)
         given = np.zeros((self.given_rows, values.shape[1]))
         given[rows.collect(other.positions())] = values

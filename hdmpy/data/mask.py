@@ -59,7 +59,7 @@ class Tally:
     used: int
     usable: int
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(
             lacking=self.lacking + other.lacking,
             among_used=self.among_used + other.among_used,

@@ -53,7 +53,8 @@ def subgroups(design: Design) -> Moderators:
             f"takes from 2 to {MOST_EFFECTS}. For a continuous variable use conditional_effect."
         )
     names = [
-        ":".join(map(_level, term, level if len(term) > 1 else [level])) for level in levels.index
+        ":".join(map(_level, term, level if len(term) > 1 else [level], strict=True))
+        for level in levels.index
     ]
     values = derive(_dummies, groups.codes, groups.count, width=groups.count)
     return Moderators(names, values, np.eye(groups.count), groups=groups)

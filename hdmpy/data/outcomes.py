@@ -58,7 +58,7 @@ class AllRows:
     score_variance: ScoreVariance
 
     @classmethod
-    def of(cls, model: Model, dataset: Dataset) -> "AllRows":
+    def of(cls, model: Model, dataset: Dataset) -> AllRows:
         roles = read_roles(replace(model, outcomes=()), parse(model.formula), dataset)
         dataset.fix_sample(model, roles, Columns(roles.regressors, dataset.factors))
         errors = dependence(model, roles, dataset, dataset.rows(len(roles.named_outcomes)))

@@ -34,7 +34,7 @@ class Prediction(Protocol):
     """One prediction for each row of some data in memory."""
 
     @property
-    def predictors(self) -> list["Predictor"]:
+    def predictors(self) -> list[Predictor]:
         """The linear ones that it is made from."""
 
     def __call__(self, data: Any) -> pd.Series: ...
@@ -52,7 +52,7 @@ class Predictor:
     effects: Sequence[tuple[Absorbed, Grouping, Array]]
 
     @property
-    def predictors(self) -> list["Predictor"]:
+    def predictors(self) -> list[Predictor]:
         return [self]
 
     def __call__(self, data: Any) -> pd.Series:

@@ -40,7 +40,7 @@ class Rollout:
     sizes: Index
 
     @classmethod
-    def of(cls, design: Design, anticipation: int) -> "Rollout":
+    def of(cls, design: Design, anticipation: int) -> Rollout:
         """Those who cannot respond before the data ends count as never treated."""
         columns = design.roles.columns
         clock = Clock.of(design.dataset, columns["time"])

@@ -98,7 +98,7 @@ class Reading(IntEnum):
     LABELS = auto()
 
     @classmethod
-    def of(cls, distinct: pd.Index) -> "Reading":
+    def of(cls, distinct: pd.Index) -> Reading:
         if not len(distinct):
             return cls.NOTHING
         if not all(isinstance(v, Real | Decimal | np.bool_ | str) for v in distinct):

@@ -23,7 +23,7 @@ class Timeline:
     periods: Index
 
     @classmethod
-    def of(cls, dataset: Dataset, rows: Rows, time: str, units: Groups | None = None) -> "Timeline":
+    def of(cls, dataset: Dataset, rows: Rows, time: str, units: Groups | None = None) -> Timeline:
         levels, groups = dataset.grouping((time,))
         places, distinct = distinct_times(time, pd.Series(levels.index))
         steps = None

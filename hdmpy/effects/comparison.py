@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from hdmpy.arrays import NOTHING, Index
 from hdmpy.data.design import Design
@@ -27,7 +27,7 @@ from hdmpy.learners.problem import LassoProblem
 from hdmpy.linalg.projection import Projection
 from hdmpy.progress import progress
 
-Recipe: TypeAlias = Callable[[Design, Any], EffectFit]  # From a design and its own options.
+type Recipe = Callable[[Design, Any], EffectFit]  # From a design and its own options.
 
 # Each published estimator's method, and whether its Lassos are refitted.
 PUBLISHED = {
@@ -47,13 +47,13 @@ class Row:
     instruments: int
 
     @classmethod
-    def of(cls, fit: EffectFit) -> "Row":
+    def of(cls, fit: EffectFit) -> Row:
         return cls.beside(fit, fit.reported, fit.controls, fit.instruments)
 
     @classmethod
     def beside(
         cls, fit: EffectFit, estimate: Estimate, controls: Index, instruments: Index = NOTHING
-    ) -> "Row":
+    ) -> Row:
         """Another estimate of a fit's targets."""
         return cls(estimate, fit.uses_t(estimate), len(controls), len(instruments))
 
@@ -180,7 +180,7 @@ def sensitivity(
         scaled = replace(options, lassos=replace(options.lassos, multiple=multiple))
         try:
             rows[multiple] = Row.of(usual if multiple == 1 else recipe(design, scaled))
-        except (Collinear, Saturated):  # So low a penalty leaves nothing to estimate from.
+        except Collinear, Saturated:  # So low a penalty leaves nothing to estimate from.
             nothing = Estimate.unidentified(len(usual.targets))
             rows[multiple] = Row.beside(usual, nothing, design.controls, usual.instruments)
     return rows

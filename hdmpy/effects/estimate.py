@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 from scipy import linalg
@@ -56,8 +56,8 @@ class Estimate:
     regressions: tuple[Regression, ...] = ()
     partialled_out: PartialledOut | None = None
     design: Design | None = None
-    splits: tuple["Estimate", ...] = ()
-    parts: tuple["Estimate", ...] = ()
+    splits: tuple[Estimate, ...] = ()
+    parts: tuple[Estimate, ...] = ()
     is_firth: bool = False
 
     @classmethod
@@ -76,7 +76,7 @@ class Estimate:
     def unidentified(cls, count: int) -> Self:
         return cls(coef=np.full(count, np.nan), cov=np.full((count, count), np.nan), df_resid=1)
 
-    def __getitem__(self, k: int) -> "Estimate":
+    def __getitem__(self, k: int) -> Estimate:
         """One of the estimates, with its influence function."""
         own = slice(k, k + 1)
         influence = self.influence and self.influence[k]
@@ -105,8 +105,8 @@ class Estimate:
         return self.precision.lone
 
     def derived(
-        self, step: Callable[["Estimate"], "Estimate"], score_variance: ScoreVariance
-    ) -> "Estimate":
+        self, step: Callable[[Estimate], Estimate], score_variance: ScoreVariance
+    ) -> Estimate:
         """What a step makes of each split and part, put together as those were."""
         if self.splits:
             return median_over_splits([own.derived(step, score_variance) for own in self.splits])
@@ -114,9 +114,6 @@ class Estimate:
             parts = [own.derived(step, score_variance) for own in self.parts]
             return side_by_side(parts, score_variance)
         return step(self)
-
-
-OwnEstimate = TypeVar("OwnEstimate", bound=Estimate)
 
 
 def side_by_side(estimates: Sequence[Estimate], score_variance: ScoreVariance) -> Estimate:
@@ -155,7 +152,7 @@ def _joined(estimates: Sequence[Estimate]) -> Precision:
     )
 
 
-def median_over_splits(splits: Sequence[OwnEstimate]) -> OwnEstimate:
+def median_over_splits[OwnEstimate: Estimate](splits: Sequence[OwnEstimate]) -> OwnEstimate:
     """The median over random splits, with their spread added to the variance.
 
     All else is that of the first split which is nearest to the median. See Chernozhukov and others

@@ -77,8 +77,8 @@ class Expression:
     values: dict[str, str]
     labels: dict[str, str]
     functions: dict[str, str]
-    parts: dict[str, "Part"]
-    operands: dict[str, "Expression"]
+    parts: dict[str, Part]
+    operands: dict[str, Expression]
     conditions: set[str]
 
     @cached_property
@@ -86,7 +86,7 @@ class Expression:
         """The names that it reads itself, outside its parts."""
         return list(dict.fromkeys([*self.values.values(), *self.labels.values()]))
 
-    def within(self, lagged: bool = True) -> Iterator["Expression"]:
+    def within(self, lagged: bool = True) -> Iterator[Expression]:
         """Itself and all expressions inside it; those under a lag only if `lagged`."""
         yield self
         calls = [part.call for part in self.parts.values() if lagged or not part.is_lag]
@@ -177,7 +177,7 @@ class _Compiler(ast.NodeTransformer):
             conditions=self.conditions,
         )
 
-    def _inner(self, node: ast.expr) -> "_Compiler":
+    def _inner(self, node: ast.expr) -> _Compiler:
         text = unparse(node, self.quoted, f"{self.text} #{self._number()}")
         return _Compiler(text, self.quoted, self.helpers)
 

@@ -61,7 +61,7 @@ def parse_python(text: str) -> tuple[ast.expr, dict[str, str]]:
         raise ValueError(f"{text[:200]} has a #, after which Python would ignore the rest.")
     try:
         tree = ast.parse(f"({QUOTED.sub(alias, text)})", mode="eval")
-    except (RecursionError, MemoryError):
+    except RecursionError, MemoryError:
         raise too_deep(text) from None
     except (SyntaxError, ValueError) as error:
         if "too many nested" in str(error):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from hdmpy.formula.syntax import Parts, outer_signs, split
 from hdmpy.formula.terms import Expander, Term, Terms, key, label, written
 from hdmpy.messages import listing
 
-Fragment: TypeAlias = str | Sequence[str] | None
+type Fragment = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, eq=False)

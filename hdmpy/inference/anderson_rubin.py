@@ -45,7 +45,7 @@ class AndersonRubin:
         instruments: Index,
         both: Variables,
         covariance: Covariance,
-    ) -> "AndersonRubin | None":
+    ) -> AndersonRubin | None:
         """From the variables y and d. There is no test if the clusters are too few."""
         covariance = replace(covariance, fits_persistence=False)  # V must be a polynomial.
         lengths = controls.residual(both).norms()

@@ -53,7 +53,7 @@ class Covariance:
     fits_persistence: bool = True
 
     @classmethod
-    def for_design(cls, design: Design, prefers_hc3: bool) -> "Covariance":
+    def for_design(cls, design: Design, prefers_hc3: bool) -> Covariance:
         """The user's choice, or the default: CR1 with clusters, and else HC1.
 
         Least squares and Poisson regression prefer HC3, which they get without fixed effects.
@@ -70,7 +70,7 @@ class Covariance:
         return cls._of(sample, str(kind), model.small_sample, adapts)
 
     @classmethod
-    def _of(cls, sample: Sample, kind: str, small_sample: bool, adapts: bool) -> "Covariance":
+    def _of(cls, sample: Sample, kind: str, small_sample: bool, adapts: bool) -> Covariance:
         score_variance = sample.score_variance
         effects = [effect.groups for effect in sample.effects if effect.has_intercept]
         counted = _without_singletons(sample.rows, effects)
@@ -109,7 +109,7 @@ class Covariance:
             period_degrees=period_degrees,
         )
 
-    def on(self, sample: Sample) -> "Covariance":
+    def on(self, sample: Sample) -> Covariance:
         """The same conventions on other rows."""
         return self._of(sample, self.kind, self.small_sample, self.adapts)
 
@@ -117,7 +117,7 @@ class Covariance:
     def nobs(self) -> int:
         return self.score_variance.rows.count
 
-    def for_many_controls(self, controls: Projection) -> "Covariance":
+    def for_many_controls(self, controls: Projection) -> Covariance:
         """The default for a long regression: HC2 or CR2, which stay unbiased where HC3 is wide."""
         if not self.adapts or not controls.has_leverages:
             return self

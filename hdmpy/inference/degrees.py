@@ -82,7 +82,7 @@ class Degrees:
     covariances: WorkingModel | None = None
     places: Index | None = None
 
-    def among(self, places: Index, count: int, default: float) -> "Degrees":
+    def among(self, places: Index, count: int, default: float) -> Degrees:
         """The same coefficients, at these places in a longer list."""
         each = np.full(count, float(default))
         each[places] = self.each

@@ -67,7 +67,7 @@ class GLM:
         """For a logit, the number of zeros or of ones, whichever is less."""
         return int(self.sample.rows.sum(self.family.information, self.outcome).min())
 
-    def on(self, sample: Sample) -> "GLM":
+    def on(self, sample: Sample) -> GLM:
         return replace(self, sample=sample)
 
     def residual(self, linear_predictor: Column) -> Column:
@@ -101,10 +101,10 @@ class GLM:
         """From where a linear predictor counts as extreme: zero, or its top if it has units."""
         return extremes(self.sample.rows, linear_predictor)[1] if self.family.has_units else 0.0
 
-    def starting_at(self, linear_predictor: Column) -> "GLM":
+    def starting_at(self, linear_predictor: Column) -> GLM:
         return replace(self, start=self.finite(linear_predictor))
 
-    def rest(self, separated: Separated) -> "GLM":
+    def rest(self, separated: Separated) -> GLM:
         return self.on(self.sample.where(~separated.is_separated)) if separated else self
 
     def likelihood(self, columns: Factored) -> Likelihood:
@@ -168,7 +168,7 @@ class GLM:
         sample = self.sample
         return sample.rows, self.offset, frozenset([*sample.intercept, *sample.kept, *controls])
 
-    def after_fitting(self, controls: Index, rest: Sample) -> "GLM":
+    def after_fitting(self, controls: Index, rest: Sample) -> GLM:
         """The model on the rows that a fit did not separate, on which that fit still holds."""
         linear_predictor, model = self.fit(controls)[0], self.on(rest)
         self._fits[model._key(controls)] = linear_predictor, Separated(among=rest.nobs)

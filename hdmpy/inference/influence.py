@@ -29,11 +29,11 @@ class Influence:
     extra: Column | None = None
 
     @classmethod
-    def of_scores(cls, scores: Column, count: int) -> "Influence":
+    def of_scores(cls, scores: Column, count: int) -> Influence:
         return cls(count, scores, ONES[:, None])
 
     @classmethod
-    def side_by_side(cls, parts: Sequence["Influence"]) -> "Influence":
+    def side_by_side(cls, parts: Sequence[Influence]) -> Influence:
         """Those of several estimators on the same rows, as one."""
         extra = None
         if any(part.extra is not None for part in parts):
@@ -45,7 +45,7 @@ class Influence:
             extra=extra,
         )
 
-    def __getitem__(self, k: int) -> "Influence":
+    def __getitem__(self, k: int) -> Influence:
         """That of one estimate."""
         if self.count == 1:
             return self

@@ -50,7 +50,7 @@ class LeftOut:
         """Turn residuals into those of fits that leave each group out."""
         return self._apply(_inverse, residuals)
 
-    def exact_beyond(self, narrower: "LeftOut") -> tuple[Column, int]:
+    def exact_beyond(self, narrower: LeftOut) -> tuple[Column, int]:
         """The directions within groups that this fit matches exactly and a narrower one does not.
 
         Returns them as sparse columns, and their number.
@@ -61,7 +61,8 @@ class LeftOut:
             others = narrower._hat.on_block
             found = self._rows.sum(_exact_directions, ROW_NUMBERS, self._spectra, others)
         numbers = np.concatenate([[-1], *(own for own, _ in found)])
-        entries = sparse.block_diag([np.zeros((1, 0)), *(own for _, own in found)], format="csr")
+        blocks = [sparse.csr_array((1, 0)), *(own for _, own in found)]
+        entries = sparse.block_diag(blocks, format="csr")
         order = numbers.argsort()
         return derive(_placed, ROW_NUMBERS, numbers[order], entries[order]), entries.shape[1]
 

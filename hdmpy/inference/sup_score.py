@@ -73,7 +73,7 @@ class SupScore:
         score_variance: ScoreVariance,
         inflation: float,
         c: float,
-    ) -> "SupScore":
+    ) -> SupScore:
         """From instruments with the controls projected out, and the variables y, d."""
         responses = instruments.unpenalised.residual(responses)
         scale = reciprocal(responses.norms())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Protocol, Self
 
 import numpy as np
 
@@ -30,9 +30,6 @@ class Predicted:
     predictions: Column
 
 
-OwnFit = TypeVar("OwnFit", bound=Fit, covariant=True)
-
-
 class Training(Protocol):
     """The controls on some rows: a `LassoProblem`, or `Features` for an outside learner."""
 
@@ -48,21 +45,18 @@ class Rowwise:
 
     sample: Sample
 
-    def on(self, rows: Rows) -> "Rowwise":
+    def on(self, rows: Rows) -> Rowwise:
         return Rowwise(self.sample.on(rows))
 
 
-OwnTraining = TypeVar("OwnTraining", bound=Training, contravariant=True)
-
-
-class Learner(Protocol[OwnTraining, OwnFit]):
+class Learner[OwnTraining: Training, OwnFit: Fit](Protocol):
     """A way to predict some variables from the candidates and the kept terms."""
 
     def fit(self, training: OwnTraining) -> OwnFit: ...
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut(Generic[OwnFit]):
+class HeldOut[OwnFit: Fit]:
     """One split's fits, and each row's predictions from the fit that did not see it."""
 
     fits: list[OwnFit]
@@ -96,7 +90,7 @@ class CrossFitting:
             raise ValueError(f"The folds in {self.folds!r} split clusters. Give each one fold.")
         return [folds]
 
-    def run(
+    def run[OwnTraining: Training, OwnFit: Fit](
         self,
         learner: Learner[OwnTraining, OwnFit],
         problem: OwnTraining,
@@ -107,7 +101,7 @@ class CrossFitting:
             yield held_out(learner, problem, folds)
 
 
-def held_out(
+def held_out[OwnTraining: Training, OwnFit: Fit](
     learner: Learner[OwnTraining, OwnFit], problem: OwnTraining, folds: Folds
 ) -> HeldOut[OwnFit]:
     """Cross-fit a learner on one split."""

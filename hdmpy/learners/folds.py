@@ -66,7 +66,7 @@ class Folds:
     windows: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, rows: LocalRows, labels: Index) -> "Folds":
+    def of(cls, rows: LocalRows, labels: Index) -> Folds:
         count = int(labels.max()) + 1
         return cls(rows, rows.attach(labels.astype(np.min_scalar_type(-count))), count)
 

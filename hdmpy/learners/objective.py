@@ -49,9 +49,7 @@ class LeastSquares:
     columns: Callable[[Index], Array]
 
     @classmethod
-    def of(
-        cls, problem: LassoProblem, response: Responses, free: Index, nobs: int
-    ) -> "LeastSquares":
+    def of(cls, problem: LassoProblem, response: Responses, free: Index, nobs: int) -> LeastSquares:
         """`free` candidates go unpenalised, without changing the others' standard deviations."""
         sample, total_weight = problem.sample, problem.sample.total_weight
         sd = problem.candidates.norms / np.sqrt(total_weight)

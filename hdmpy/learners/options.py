@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from hdmpy.data.design import Design
 from hdmpy.learners.criteria import CRITERIA
@@ -11,7 +10,7 @@ from hdmpy.learners.plug_in import PlugIn
 from hdmpy.learners.tuned import Tuned
 from hdmpy.messages import check_between, check_choice, check_count, check_flags
 
-PenaltyChoice: TypeAlias = Penalty | Mapping[str, Penalty] | str | None
+type PenaltyChoice = Penalty | Mapping[str, Penalty] | str | None
 DEFAULT = Penalty()
 
 

@@ -38,7 +38,7 @@ class Features:
     is_tested: Array
 
     @classmethod
-    def of(cls, sample: Sample, ids: Index, order: Index) -> "Features":
+    def of(cls, sample: Sample, ids: Index, order: Index) -> Features:
         if not len(ids):
             raise ValueError("learner= needs at least one control.")
         check_memory(len(ids), sample.nobs)
@@ -54,12 +54,12 @@ class Features:
         assert isinstance(self.sample.rows, LocalRows)
         return self.sample.rows.attach(values[self.order.argsort()])
 
-    def on(self, rows: Rows) -> "Features":
+    def on(self, rows: Rows) -> Features:
         """Fit on these rows, and predict the others."""
         is_training = np.isin(self.read(ROW_NUMBERS), rows.collect(ROW_NUMBERS))
         return replace(self, is_training=is_training, is_tested=~is_training)
 
-    def where(self, condition: Column) -> "Features":
+    def where(self, condition: Column) -> Features:
         """Fit on fewer rows, and predict the same ones."""
         return replace(self, is_training=self.is_training & self.read(condition))
 
@@ -87,7 +87,7 @@ class Learners:
     seed: int
     _remembered: dict[bytes, Array] = field(default_factory=dict)
 
-    def fresh(self) -> "Learners":
+    def fresh(self) -> Learners:
         """The same estimators, for other rows."""
         return Learners(self.steps, self.seed)
 

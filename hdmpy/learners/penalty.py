@@ -93,7 +93,7 @@ class Penalty:
         check_flags(center=self.center, cluster_factor=self.cluster_factor)
 
     @classmethod
-    def stata(cls, **changes: Any) -> "Penalty":
+    def stata(cls, **changes: Any) -> Penalty:
         """The defaults of Stata's rlasso: homoskedastic loadings, two fits, no halved first pass.
 
         Examples

@@ -30,10 +30,10 @@ class Residuals:
     rss: Array
 
     @classmethod
-    def of(cls, variables: Variables) -> "Residuals":
+    def of(cls, variables: Variables) -> Residuals:
         return cls(variables.values, variables.squares())
 
-    def __getitem__(self, k: int) -> "Residuals":
+    def __getitem__(self, k: int) -> Residuals:
         return Residuals(self.values[:, [k]], self.rss[[k]])
 
 

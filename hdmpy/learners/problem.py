@@ -53,7 +53,7 @@ class LassoProblem:
     @classmethod
     def of(
         cls, sample: Sample, count: int, whole_gram: bool = False, is_for_glm: bool = False
-    ) -> "LassoProblem":
+    ) -> LassoProblem:
         """`whole_gram` says that nearly all of the Gram matrix will be needed.
 
         A GLM's Lasso needs none of it, since it reweights the rows.
@@ -86,15 +86,15 @@ class LassoProblem:
         """Those of the first `count` candidates that the unpenalised columns do not absorb."""
         return np.flatnonzero(self.candidates.norms[:count] > 0)
 
-    def keeping(self, ids: Index) -> "LassoProblem":
+    def keeping(self, ids: Index) -> LassoProblem:
         """The same candidates, with these columns unpenalised too."""
         return self.of(self.sample.keeping(ids), self.size) if len(ids) else self
 
-    def on(self, rows: Rows) -> "LassoProblem":
+    def on(self, rows: Rows) -> LassoProblem:
         """The problem on fewer rows, with the unpenalised columns fitted on those alone."""
         return self.of(self.sample.on(rows), self.size, is_for_glm=self.is_for_glm)
 
-    def where(self, condition: Column) -> "LassoProblem":
+    def where(self, condition: Column) -> LassoProblem:
         return self.on(self.sample.rows.where(condition))
 
     def refit(self, chosen: Index, xty: Array) -> Array:

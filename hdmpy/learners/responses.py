@@ -17,11 +17,11 @@ class Responses:
     mix: Array
 
     @classmethod
-    def plain(cls, ids: Index) -> "Responses":
+    def plain(cls, ids: Index) -> Responses:
         return cls(ids, np.eye(len(ids)))
 
     @classmethod
-    def fitted(cls, coefficients: Array) -> "Responses":
+    def fitted(cls, coefficients: Array) -> Responses:
         """The design's columns times a matrix of coefficients on all of them."""
         used = np.flatnonzero(coefficients.any(axis=1))
         return cls(used, coefficients[used])
@@ -29,7 +29,7 @@ class Responses:
     def __len__(self) -> int:
         return self.mix.shape[1]
 
-    def __getitem__(self, chosen: slice | Index) -> "Responses":
+    def __getitem__(self, chosen: slice | Index) -> Responses:
         return Responses(self.ids, self.mix[:, chosen])
 
     def key(self, k: int) -> bytes:

@@ -41,7 +41,7 @@ class ErrorCurve:
     sparser: int
 
     @classmethod
-    def of(cls, errors: Array) -> "ErrorCurve":
+    def of(cls, errors: Array) -> ErrorCurve:
         mean = errors.mean(axis=0)
         se = errors.std(axis=0, ddof=1) / np.sqrt(len(errors))
         best = int((mean <= mean.min() * (1 + TIED)).argmax())

@@ -145,7 +145,7 @@ class Absorber:
         else:
             fitted = squares(self._scale[:, None] * minor) + self._inverse_sizes @ major**2
             sizes = np.sqrt(fitted + sums_of_squares)
-            slopes = np.column_stack(list(map(self._iterate, within.T, sizes)))
+            slopes = np.column_stack(list(map(self._iterate, within.T, sizes, strict=True)))
         coefficients = np.zeros(xty.shape, order="F")
         coefficients[: self._major_width] = self._inverse_sizes[:, None] * major
         coefficients[: self._major_width] -= self._level_means @ slopes

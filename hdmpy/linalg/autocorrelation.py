@@ -42,7 +42,7 @@ class Lags:
     @classmethod
     def of(
         cls, period: Column, periods: int, units: Groups | None, bandwidth: int, kernel: str
-    ) -> "Lags":
+    ) -> Lags:
         """Each row's `period` is below `periods`."""
         length = periods + bandwidth
         if units is None:

@@ -42,7 +42,7 @@ class Fitted:
     explained: Array
     level: Array
 
-    def among(self, places: Index) -> "Fitted":
+    def among(self, places: Index) -> Fitted:
         """Of the fit of all columns, that of some."""
         loads, absorbed = self.loads[:, places], self.absorbed[:, places]
         return Fitted(places, loads, absorbed, self.explained[places], self.level[places])

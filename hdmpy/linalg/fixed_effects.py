@@ -53,19 +53,19 @@ class FixedEffect:
     groups: Groups
     slopes: tuple[Column, ...] = ()
     has_intercept: bool = True
-    origin: "tuple[FixedEffect, Index] | None" = None
+    origin: tuple[FixedEffect, Index] | None = None
 
     @property
     def variables(self) -> list[Column]:
         return [ONES, *self.slopes] if self.has_intercept else list(self.slopes)
 
-    def on(self, rows: Rows) -> "FixedEffect":
+    def on(self, rows: Rows) -> FixedEffect:
         sizes = self.groups.sizes_on(rows)
         whole, levels = self.origin or (self, np.arange(self.groups.count))
         return replace(self, groups=self.groups.shrunk_to(sizes), origin=(whole, levels[sizes > 0]))
 
     @property
-    def whole(self) -> "FixedEffect":
+    def whole(self) -> FixedEffect:
         return self.origin[0] if self.origin else self
 
     def widened(self, coefficients: Array, filler: float) -> Array:

@@ -26,14 +26,14 @@ class LinearIndex:
     @classmethod
     def fitted(
         cls, sample: Sample, regressors: Projection, values: Column, count: int, unseen: float = 0.0
-    ) -> "LinearIndex":
+    ) -> LinearIndex:
         """The least-squares fits of an unweighted matrix. Absent levels get the value `unseen`."""
         weighted, coef = sample.sqrt_weights[:, None] * values, np.zeros((sample.width, count))
         coef[regressors.ids] = regressors.coefficients(regressors.purge(weighted, count))
         return cls.completed(sample, coef, values, unseen)
 
     @classmethod
-    def completed(cls, sample: Sample, coef: Array, values: Column, unseen: float) -> "LinearIndex":
+    def completed(cls, sample: Sample, coef: Array, values: Column, unseen: float) -> LinearIndex:
         """The same, if the columns' coefficients are known and only the effects are not."""
         left = sample.sqrt_weights[:, None] * values - sample.weighted.combine(coef)
         found = sample.absorbed.fixed_effects(left, coef.shape[1])
@@ -41,7 +41,7 @@ class LinearIndex:
         return cls(coef, tuple(effect.widened(own, unseen) for effect, own in pairs))
 
     @property
-    def first(self) -> "LinearIndex":
+    def first(self) -> LinearIndex:
         return LinearIndex(self.coef[:, 0], tuple(own[..., 0] for own in self.effects))
 
     def on(self, sample: Sample) -> Column:

@@ -50,7 +50,7 @@ class Projection:
     _fits: WeakKeyDictionary[Variables, tuple[Array, Variables]] = field(
         default_factory=WeakKeyDictionary, init=False
     )
-    _wider: dict[tuple[Any, ...], "Projection"] = field(default_factory=dict, init=False)
+    _wider: dict[tuple[Any, ...], Projection] = field(default_factory=dict, init=False)
     _weights: dict[bytes, Variables] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -60,7 +60,7 @@ class Projection:
         absorber: Absorber | None = None,
         ids: Index = NOTHING,
         slack: float = 1.0,
-    ) -> "Projection":
+    ) -> Projection:
         """The projection on an absorber's columns alone. `ids` name its accepted dummies."""
         sizes = absorber.sizes[absorber.places] if absorber else np.empty(0)
         basis = Variables(products, np.empty((0, 0)))
@@ -137,7 +137,7 @@ class Projection:
 
     def extended(
         self, variables: Variables, ids: Index, residue: float = RESIDUE_OF_SPREAD
-    ) -> "Projection":
+    ) -> Projection:
         """The projection with those of the variables that add over `residue` of their spread.
 
         Well-separated ones are orthonormalised together, through their Gram matrix. Doubtful ones
@@ -154,7 +154,7 @@ class Projection:
             self._wider[key] = wider
         return self._wider[key]
 
-    def _extended(self, variables: Variables, ids: Index, residue: float) -> "Projection":
+    def _extended(self, variables: Variables, ids: Index, residue: float) -> Projection:
         if not self.has_leverages:
             residue = max(residue, ITERATED_RESIDUE)
         explained, residuals = self.fit(variables)
@@ -192,7 +192,7 @@ class Projection:
             wider.extended(variables[doubtful], ids[doubtful], residue) if len(doubtful) else wider
         )
 
-    def _polished(self, fragile: Index) -> "Projection":
+    def _polished(self, fragile: Index) -> Projection:
         """The basis made orthonormal to full precision, from the rows of its fragile columns."""
         basis = self.basis.recomputed(fragile)
         polish = invert_lower(np.linalg.cholesky(basis.cross(basis))).T

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from hdmpy.rows.column import ONES, Column, Factored, derive
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
 from hdmpy.tolerances import CANCELLED, RESIDUE_OF_SPREAD
-
-Made = TypeVar("Made")
 
 
 @dataclass(eq=False)
@@ -106,25 +104,25 @@ class Sample:
 
     # Other samples.
 
-    def part(self, key: Hashable, make: Callable[[], "Sample"]) -> "Sample":
+    def part(self, key: Hashable, make: Callable[[], Sample]) -> Sample:
         """Another sample that is made from this one, and is shared if this one is."""
         return self.once(key, lambda: make().shared() if self.is_shared else make())
 
-    def keeping(self, ids: Index) -> "Sample":
+    def keeping(self, ids: Index) -> Sample:
         """The sample with these columns in every regression too."""
         if not len(ids):
             return self
         kept = np.concatenate([self.kept, ids])
         return self.part(("keeping", ids.tobytes()), lambda: replace(self, kept=kept))
 
-    def ordered_by(self, outcome: int) -> "Sample":
+    def ordered_by(self, outcome: int) -> Sample:
         """The sample for another of its outcomes. They share all cross-products, and `once`."""
         other = replace(self, order=replace(self.order, outcome=outcome))
         other._shared.made = self.shared()._shared.made
         vars(other).update(_slots=self._slots, unpenalised=self.unpenalised)  # Cached properties.
         return other
 
-    def shared(self) -> "Sample":
+    def shared(self) -> Sample:
         """Itself, from now on serving several outcomes."""
         if self._shared.made is None:
             self._shared.made = {}
@@ -134,7 +132,7 @@ class Sample:
     def is_shared(self) -> bool:
         return self._shared.made is not None
 
-    def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def once[Made](self, key: Hashable, make: Callable[[], Made]) -> Made:
         """What does not depend on the outcome is made once, if the sample serves several."""
         made = self._shared.made
         if made is None:
@@ -143,25 +141,25 @@ class Sample:
             made[key] = make()
         return made[key]
 
-    def without(self, ids: Index) -> "Sample":
+    def without(self, ids: Index) -> Sample:
         """The sample in whose regressions and Lassos these columns take no part."""
         return replace(self, kept=without(self.kept, ids), omitted=ids)
 
-    def reweighted(self, sqrt_factor: Column | float) -> "Sample":
+    def reweighted(self, sqrt_factor: Column | float) -> Sample:
         """The sample with each weight multiplied by a factor, whose square root is given."""
         return replace(self, sqrt_weights=self.sqrt_weights * sqrt_factor)
 
-    def normalised(self) -> "Sample":
+    def normalised(self) -> Sample:
         """The sample with weights that average one."""
         if self.sqrt_weights is ONES:
             return self
         return self.reweighted(np.sqrt(self.nobs / self.total_weight))
 
-    def where(self, condition: Column) -> "Sample":
+    def where(self, condition: Column) -> Sample:
         """The sample on those of its rows that meet a condition."""
         return self.on(self.rows.where(condition))
 
-    def on(self, rows: Rows) -> "Sample":
+    def on(self, rows: Rows) -> Sample:
         """The sample on some of its rows."""
         return replace(
             self,

@@ -48,13 +48,13 @@ class ScoreVariance:
     by_period: Piece | None = None
 
     @classmethod
-    def independent(cls, rows: Rows, robust: bool = True) -> "ScoreVariance":
+    def independent(cls, rows: Rows, robust: bool = True) -> ScoreVariance:
         return cls(
             rows, "robust" if robust else "homoskedastic", rows.count, (Part.by(rows, None),)
         )
 
     @classmethod
-    def clustered(cls, rows: Rows, clusters: Sequence[Groups]) -> "ScoreVariance":
+    def clustered(cls, rows: Rows, clusters: Sequence[Groups]) -> ScoreVariance:
         """One clustering, or two less their intersections (Cameron, Gelbach and Miller, 2011)."""
         clusters = sorted(clusters, key=lambda groups: groups.count)
         parts = [Part.by(rows, groups) for groups in clusters]
@@ -63,7 +63,7 @@ class ScoreVariance:
         return cls(rows, "cluster", clusters[0].count, tuple(parts), clusters)
 
     @classmethod
-    def autocorrelated(cls, rows: Rows, lags: Lags) -> "ScoreVariance":
+    def autocorrelated(cls, rows: Rows, lags: Lags) -> ScoreVariance:
         """Kernel-weighted autocovariances within panels.
 
         Rows that share a panel and a period are added up first, as in Driscoll and Kraay (1998).
@@ -78,7 +78,7 @@ class ScoreVariance:
         by_period = between.pieces[0] if has_few_periods else None
         return cls(rows, "hac", units, parts, lags=lags, by_period=by_period)
 
-    def on(self, rows: Rows) -> "ScoreVariance":
+    def on(self, rows: Rows) -> ScoreVariance:
         """The same structure on fewer rows."""
         if self.lags:
             return self.autocorrelated(rows, self.lags)
@@ -91,7 +91,7 @@ class ScoreVariance:
         return self.kind in ("cluster", "hac")
 
     @property
-    def robust(self) -> "ScoreVariance":
+    def robust(self) -> ScoreVariance:
         """The same, but never homoskedastic."""
         return self if self.is_dependent else self.independent(self.rows)
 

@@ -30,7 +30,7 @@ class Held:
     vectors: Mapping[int, Array]
 
     @classmethod
-    def of(cls, width: int, vectors: Mapping[int, Array]) -> "Held":
+    def of(cls, width: int, vectors: Mapping[int, Array]) -> Held:
         return cls(np.zeros(width, dtype=bool), vectors)
 
     def dense(self, ids: Index, where: Where) -> Array:

@@ -45,13 +45,13 @@ class Variables:
         self._extent = extent
 
     @classmethod
-    def computed(cls, products: CrossProducts, values: Column, width: int) -> "Variables":
+    def computed(cls, products: CrossProducts, values: Column, width: int) -> Variables:
         """Weighted columns that are free of the fixed effects, each in a new slot."""
         slots = products.add_computed(values, width)
         return cls(products, np.eye(len(products), width, -slots[0]))
 
     @classmethod
-    def side_by_side(cls, parts: Sequence["Variables"]) -> "Variables":
+    def side_by_side(cls, parts: Sequence[Variables]) -> Variables:
         parts = [part for part in parts if len(part)] or parts[:1]
         if len(parts) == 1:
             return parts[0]
@@ -61,7 +61,7 @@ class Variables:
         )
 
     @classmethod
-    def store(cls, parts: Sequence["Variables"]) -> None:
+    def store(cls, parts: Sequence[Variables]) -> None:
         """Compute their values in one pass and keep them, so that no other reads all columns."""
         parts = list(dict.fromkeys(parts))
         stored, first = parts[0].products.rows.store(cls.side_by_side(parts).values), 0
@@ -71,7 +71,7 @@ class Variables:
     def __len__(self) -> int:
         return self.blend.shape[1]
 
-    def __getitem__(self, chosen: int | slice | Index) -> "Variables":
+    def __getitem__(self, chosen: int | slice | Index) -> Variables:
         """Some of the variables. A single one is still a matrix."""
         if isinstance(chosen, int):
             chosen = slice(chosen, chosen + 1)
@@ -89,19 +89,19 @@ class Variables:
         padded[: len(self.blend)] = self.blend
         return padded
 
-    def __add__(self, other: "Variables") -> "Variables":
+    def __add__(self, other: Variables) -> Variables:
         blend = self._padded(len(other.blend)) + other._padded(len(self.blend))
         return Variables(self.products, blend)
 
-    def __sub__(self, other: "Variables") -> "Variables":
+    def __sub__(self, other: Variables) -> Variables:
         blend = self._padded(len(other.blend)) - other._padded(len(self.blend))
         return Variables(self.products, blend)
 
-    def __mul__(self, factors: Array | float) -> "Variables":
+    def __mul__(self, factors: Array | float) -> Variables:
         """Each variable times its factor."""
         return Variables(self.products, self.blend * factors)
 
-    def __matmul__(self, mix: Array) -> "Variables":
+    def __matmul__(self, mix: Array) -> Variables:
         """Blends of the variables: one for each column of a matrix, or one for a vector."""
         mix = mix if mix.ndim == 2 else mix[:, None]
         return Variables(self.products, (self._thin if mix.shape[1] > MANY else self.blend) @ mix)
@@ -119,7 +119,7 @@ class Variables:
         height = len(self.blend)
         return (self._thin.T @ self.products.gram[:height, :height]).T
 
-    def cross(self, other: "Variables") -> Array:
+    def cross(self, other: Variables) -> Array:
         """self′other."""
         if other is self:
             return self._thin.T @ self._with_own_slots
@@ -143,7 +143,7 @@ class Variables:
         """Variables × all the columns of a supplier: their products, if those need no pass."""
         return self.products.known_products(supplier, self.blend, self.slots)
 
-    def recomputed(self, chosen: Index) -> "Variables":
+    def recomputed(self, chosen: Index) -> Variables:
         """The same variables, with some in slots of their own, so that nothing cancels in them."""
         fresh = self.computed(self.products, self[chosen].factored.values, len(chosen))
         blend = self._padded(len(fresh.blend))

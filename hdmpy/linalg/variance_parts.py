@@ -28,7 +28,7 @@ class BlockCells:
     forward: Sparse = None
 
     @classmethod
-    def of(cls, codes: Index) -> tuple[Index, "BlockCells"]:
+    def of(cls, codes: Index) -> tuple[Index, BlockCells]:
         """The cells' codes in order, and the cells."""
         if (codes[1:] > codes[:-1]).all():
             return codes, cls(None)
@@ -117,7 +117,7 @@ class Part:
     weight: float = 1.0
 
     @classmethod
-    def by(cls, rows: Rows, groups: Groups | Cells | None, weight: float = 1.0) -> "Part":
+    def by(cls, rows: Rows, groups: Groups | Cells | None, weight: float = 1.0) -> Part:
         """The term in which different groups are independent."""
         if isinstance(groups, Groups):
             return cls((Piece(rows, groups),), groups, weight)

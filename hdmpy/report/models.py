@@ -114,20 +114,21 @@ def _of_ours(result: Any, alpha: float) -> Reading:
 def _of_pyfixest(result: Any, alpha: float) -> Reading:
     columns = result.coef(), result.se(), result.pvalue(), result.confint(alpha=alpha)
     coefficients = _coefficients(columns[0].index, *columns)
+    model, errors = result.model, result.variance_covariance.spec
     facts = {
-        "N": f"{int(result._N):,}",
-        "Fixed effects": ", ".join(own.strip() for own in (result._fixef or "").split("+")),
-        "Standard errors": result._vcov_type_detail,
-        "Clustered by": ", ".join(result._clustervar or []),
+        "N": f"{int(result.sample_info.n_obs):,}",
+        "Fixed effects": ", ".join(model.fixed_effects),
+        "Standard errors": errors.vcov_type_detail,
+        "Clustered by": ", ".join(errors.clustervar),
     }
     return Reading(
         coefficients=coefficients,
         shown=list(coefficients.index),
-        outcome=result._depvar,
+        outcome=model.depvar,
         facts=facts,
         statistics={
-            "rsquared": getattr(result, "_r2", np.nan),
-            "first_stage_F": getattr(result, "_f_stat_1st_stage", np.nan),
+            "rsquared": result.fitstat.r2,
+            "first_stage_F": result.first_stage.diagnostics.f_stat if model.is_iv else np.nan,
         },
     )
 

@@ -20,7 +20,7 @@ class Report(Summary):
         self._title, self._facts = account.title, account.facts
         self._findings = [*account.findings, *(("Note", note) for note in account.notes)]
         self._rows = [["", *coefficients.columns]] + [
-            [str(name), *map(_cell, coefficients.columns, values)]
+            [str(name), *map(_cell, coefficients.columns, values, strict=True)]
             for name, *values in coefficients.itertuples()
         ]
         self.tables = [markup.simple_table(rows, header) for rows, header in self._sections()]
@@ -40,7 +40,7 @@ class Report(Summary):
         for name, *cells in self._rows:
             *first, last = textwrap.wrap(name, WIDTH, drop_whitespace=False) or [""]
             table += first if len(last) <= stub else [*first, last]
-            numbers = "".join(map(str.rjust, cells, widths))
+            numbers = "".join(map(str.rjust, cells, widths, strict=True))
             table.append((last if len(last) <= stub else "").ljust(stub) + numbers)
         heavy, light = "=" * WIDTH, "-" * WIDTH
         lines = [self._title.center(WIDTH).rstrip(), heavy, *_labelled(self._facts), heavy]

@@ -43,7 +43,7 @@ class Equation:
         predict: Prediction,
         effects: Sequence[Array] = (),
         rss: float | None = None,
-    ) -> "Equation":
+    ) -> Equation:
         """From residuals that are weighted as the sample's rows are, and any known `rss`."""
         sample = design.sample
         if rss is None:
@@ -74,7 +74,7 @@ class Equation:
         rss: float | None = None,
         absorbing: Projection | None = None,
         shift: Column | None = None,
-    ) -> "Equation":
+    ) -> Equation:
         """The fixed effects take what the coefficients leave, plus any `shift`.
 
         `absorbing` is needed if the regression also absorbed columns that have no name.
@@ -99,7 +99,7 @@ class Equation:
         ids: Index,
         linear_predictor: Column,
         coef: Array | None = None,
-    ) -> "Equation":
+    ) -> Equation:
         """From a linear predictor, which these columns and the fixed effects make up.
 
         Their coefficients, if given, save some passes.

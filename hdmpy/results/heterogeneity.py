@@ -1,7 +1,7 @@
 """Effects by group, and along moderators."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,6 @@ from hdmpy.rows.sums import extremes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-OwnResult = TypeVar("OwnResult", bound=Result)
 POINTS = 100  # On a plotted curve.
 TAIL = 0.01  # It leaves out this share of the rows at each end, where bands dwarf the rest.
 BINS = 2**14  # Those ends are found from a histogram, which needs no sort.
@@ -188,7 +187,9 @@ def _fields(fit: EffectFit, basis: Moderators, title: str) -> dict[str, Any]:
     return fields | {"nobs": design.sample.nobs, "_account": account, "_equation": None}
 
 
-def _with_test(result: OwnResult, lines: Lines, restrictions: Array, null: str) -> OwnResult:
+def _with_test[OwnResult: Result](
+    result: OwnResult, lines: Lines, restrictions: Array, null: str
+) -> OwnResult:
     try:
         text = f"p = {result.wald_test(restrictions).pvalue:.3f} that {null}"
     except ValueError:

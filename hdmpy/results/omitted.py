@@ -57,7 +57,7 @@ class OmittedVariableBounds:
         share: float,
         alpha: float,
         account: Account,
-    ) -> "OmittedVariableBounds":
+    ) -> OmittedVariableBounds:
         shares, labels = (SHOWN, SHOWN), [f"{own:.0%} of each" for own in SHOWN]
         if benchmark:
             shares = benchmark.times(*strengths)

@@ -35,7 +35,7 @@ class OutcomeResults(Result):
     _results: dict[str, EffectResult]
 
     @classmethod
-    def of(cls, results: dict[str, EffectResult], of_scores: Array) -> "OutcomeResults":
+    def of(cls, results: dict[str, EffectResult], of_scores: Array) -> OutcomeResults:
         """`of_scores` is the covariance of all their scores, which gives their correlations."""
         each = list(results.values())
         pairs = [(outcome, term) for outcome, own in results.items() for term in own._names]

@@ -31,7 +31,7 @@ class Refitter:
     was_dask: bool
 
     @classmethod
-    def of(cls, design: Design, **jobs: Callable[..., Any]) -> "Refitter":
+    def of(cls, design: Design, **jobs: Callable[..., Any]) -> Refitter:
         data = design.dataset.data
         data = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
         return cls(

@@ -24,7 +24,7 @@ class Means:
     spreads: Array
 
     @classmethod
-    def of(cls, fit: EffectFit) -> "Means":
+    def of(cls, fit: EffectFit) -> Means:
         design = fit.reported.design if fit.reported.design and not fit.learned else fit.design
         sample, read = design.sample, design.sample.unweighted.dense
         vectors = sample.sqrt_weights, read(np.append(design.outcome, design.endogenous))
@@ -61,12 +61,12 @@ class _Untreated:
     moments: Moments
 
     @classmethod
-    def of(cls, sqrt_weights: Array, values: Array, assignment: Array) -> "_Untreated":
+    def of(cls, sqrt_weights: Array, values: Array, assignment: Array) -> _Untreated:
         bounds = Bounds.of(assignment)
         is_untreated = (assignment == bounds.least).all(axis=1)
         return cls(bounds, Moments.of(sqrt_weights * is_untreated, values))
 
-    def __add__(self, other: "_Untreated") -> "_Untreated":
+    def __add__(self, other: _Untreated) -> _Untreated:
         bounds = self.bounds + other.bounds
         lowest = (own for own in (self, other) if np.array_equal(own.bounds.least, bounds.least))
         return _Untreated(bounds, sum((own.moments for own in lowest), Moments(0, 0, 0)))

@@ -32,7 +32,7 @@ class Cells:
     count: int
 
     @classmethod
-    def of(cls, rows: Rows, codes: Column, span: int, step: int = 1) -> "Cells":
+    def of(cls, rows: Rows, codes: Column, span: int, step: int = 1) -> Cells:
         """A stretch is a multiple of `step`, unless that would make it much longer."""
         wanted = 1 if rows.keeps_columns else min(rows.count // STRETCH_ROWS + 1, MOST_STRETCHES)
         stretch = -(-span // wanted)

@@ -4,14 +4,14 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from hdmpy.arrays import Array, Index, times
 
-Kernel: TypeAlias = Callable[..., Any]
-Where: TypeAlias = slice | Index  # The rows of one block.
+type Kernel = Callable[..., Any]
+type Where = slice | Index  # The rows of one block.
 
 
 class Column:
@@ -41,56 +41,56 @@ class Column:
         self.width, self.levels = width, levels
         self.is_copy = False
 
-    def __add__(self, other: Any) -> "Column":
+    def __add__(self, other: Any) -> Column:
         return derive(operator.add, self, other)
 
-    def __radd__(self, other: Any) -> "Column":
+    def __radd__(self, other: Any) -> Column:
         return derive(operator.add, other, self)
 
-    def __sub__(self, other: Any) -> "Column":
+    def __sub__(self, other: Any) -> Column:
         return derive(operator.sub, self, other)
 
-    def __rsub__(self, other: Any) -> "Column":
+    def __rsub__(self, other: Any) -> Column:
         return derive(operator.sub, other, self)
 
-    def __mul__(self, other: Any) -> "Column":
+    def __mul__(self, other: Any) -> Column:
         return derive(operator.mul, self, other)
 
-    def __rmul__(self, other: Any) -> "Column":
+    def __rmul__(self, other: Any) -> Column:
         return derive(operator.mul, other, self)
 
-    def __truediv__(self, other: Any) -> "Column":
+    def __truediv__(self, other: Any) -> Column:
         return derive(operator.truediv, self, other)
 
-    def __neg__(self) -> "Column":
+    def __neg__(self) -> Column:
         return derive(operator.neg, self)
 
-    def __abs__(self) -> "Column":
+    def __abs__(self) -> Column:
         return derive(np.abs, self)
 
-    def __lt__(self, other: Any) -> "Column":
+    def __lt__(self, other: Any) -> Column:
         return derive(operator.lt, self, other)
 
-    def __gt__(self, other: Any) -> "Column":
+    def __gt__(self, other: Any) -> Column:
         return derive(operator.gt, self, other)
 
-    def __and__(self, other: "Column") -> "Column":
+    def __and__(self, other: Column) -> Column:
         return derive(operator.and_, self, other)
 
-    def __or__(self, other: "Column") -> "Column":
+    def __or__(self, other: Column) -> Column:
         return derive(operator.or_, self, other)
 
-    def __invert__(self) -> "Column":
+    def __invert__(self) -> Column:
         return derive(operator.invert, self)
 
-    def __matmul__(self, mix: Array) -> "Column":
+    def __matmul__(self, mix: Array) -> Column:
         return derive(times, self, mix)
 
-    def __getitem__(self, key: tuple[slice, Any]) -> "Column":
+    def __getitem__(self, key: tuple[slice, Any]) -> Column:
         """Some of each row's numbers, as in ``column[:, 0]``."""
         return derive(operator.getitem, self, key)
 
-    def equals(self, other: Any) -> "Column":
+    def equals(self, other: Any) -> Column:
         return derive(operator.eq, self, other)
 
 

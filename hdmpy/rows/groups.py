@@ -21,7 +21,7 @@ class Groups:
     sizes: Index
 
     @classmethod
-    def of(cls, rows: LocalRows, codes: Index) -> "Groups":
+    def of(cls, rows: LocalRows, codes: Index) -> Groups:
         sizes = np.bincount(codes)
         return cls(derive(np.asarray, rows.attach(codes), levels=len(sizes)), sizes)
 
@@ -46,7 +46,7 @@ class Groups:
         """Each group's size among fewer rows."""
         return rows.sum(np.bincount, self.codes, None, self.count)
 
-    def shrunk_to(self, sizes: Index) -> "Groups":
+    def shrunk_to(self, sizes: Index) -> Groups:
         """The groups without those whose size is now zero. Rows of such a group get any code."""
         is_present = sizes > 0
         if is_present.all():
@@ -54,7 +54,7 @@ class Groups:
         new_codes = np.maximum(is_present.cumsum() - 1, 0)
         return Groups(look_up(new_codes, self.codes), sizes[is_present])
 
-    def on(self, rows: Rows) -> "Groups":
+    def on(self, rows: Rows) -> Groups:
         """The groups among fewer rows."""
         return self.shrunk_to(self.sizes_on(rows))
 

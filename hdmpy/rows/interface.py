@@ -21,10 +21,10 @@ class Rows(Protocol):
     def sum(self, kernel: Kernel, *arguments: Any) -> Any:
         """Add up a kernel's results over the blocks. `sums.add` says what it may return."""
 
-    def where(self, condition: Column) -> "Rows":
+    def where(self, condition: Column) -> Rows:
         """Those of the rows on which a condition holds."""
 
-    def grouped(self, codes: Column) -> "Rows":
+    def grouped(self, codes: Column) -> Rows:
         """The same rows, in blocks that split no group."""
 
     def store(self, column: Column) -> Column:

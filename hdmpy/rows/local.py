@@ -104,7 +104,7 @@ class LocalRows:
         """Each block's place among these rows."""
         bounds = cuts(self.count, self._block_length(column))
         if self._by_group is None:
-            return list(map(slice, bounds[:-1], bounds[1:]))
+            return list(map(slice, bounds[:-1], bounds[1:], strict=True))
         order, starts = self._by_group
         places: list[Where] = []
         for start, stop in pairwise(np.unique(starts[starts.searchsorted(bounds)]).tolist()):
@@ -159,11 +159,11 @@ class LocalRows:
         is_worth_it = not self.keeps_columns and self.count * column.width <= 4 * LARGE
         return self.store(column) if is_worth_it else column
 
-    def where(self, condition: Column) -> "LocalRows":
+    def where(self, condition: Column) -> LocalRows:
         own = np.flatnonzero(self.collect(condition))
         return LocalRows(len(own), self._width, np.asarray(self._where(own)))
 
-    def grouped(self, codes: Column) -> "LocalRows":
+    def grouped(self, codes: Column) -> LocalRows:
         if self.keeps_columns:
             return self
         if codes not in self._grouped:

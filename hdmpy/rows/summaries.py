@@ -17,13 +17,13 @@ class Moments:
     spreads: Any
 
     @classmethod
-    def of(cls, sqrt_weights: Array, values: Array) -> "Moments":
+    def of(cls, sqrt_weights: Array, values: Array) -> Moments:
         weights = sqrt_weights**2
         weight = float(weights.sum())
         means = weights @ values / (weight or 1)
         return cls(weight, means, weights @ (values - means) ** 2)
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         weight, gap = self.weight + other.weight, other.means - self.means
         share = other.weight / (weight or 1)
         spreads = self.spreads + other.spreads + self.weight * share * gap**2
@@ -43,12 +43,12 @@ class Bounds:
     between: Any
 
     @classmethod
-    def of(cls, values: Array) -> "Bounds":
+    def of(cls, values: Array) -> Bounds:
         least, greatest = values.min(axis=0), values.max(axis=0)
         below_top = np.where(values < greatest, values, least).max(axis=0)
         return cls(least, greatest, np.where(below_top > least, below_top, np.nan)[()])
 
-    def __add__(self, other: "Bounds") -> "Bounds":
+    def __add__(self, other: Bounds) -> Bounds:
         known = [
             [own.least, np.fmax(own.least, own.between), own.greatest] for own in (self, other)
         ]

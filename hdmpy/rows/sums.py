@@ -39,11 +39,11 @@ class Leading:
     count: int
 
     @classmethod
-    def of(cls, keys: Array, rows: Array, count: int) -> "Leading":
+    def of(cls, keys: Array, rows: Array, count: int) -> Leading:
         largest = (-keys).argsort(kind="stable")[:count]
         return cls(keys[largest], rows[largest], count)
 
-    def __add__(self, other: "Leading") -> "Leading":
+    def __add__(self, other: Leading) -> Leading:
         keys, rows = np.append(self.keys, other.keys), np.concatenate([self.rows, other.rows])
         return self.of(keys, rows, self.count)
 
@@ -61,7 +61,7 @@ def add(total: Any, part: Any) -> Any:
     Numbers and arrays are added, lists are joined, and a tuple holds several results.
     """
     if isinstance(part, tuple):
-        return tuple(map(add, total or [None] * len(part), part))
+        return tuple(map(add, total or [None] * len(part), part, strict=True))
     if isinstance(part, Largest):
         return part.values if total is None else np.maximum(total, part.values)
     if isinstance(part, Scattered):

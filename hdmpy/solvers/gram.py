@@ -25,7 +25,7 @@ class Gram:
         self._count = 0
 
     @classmethod
-    def whole(cls, matrix: Array, nobs: int) -> "Gram":
+    def whole(cls, matrix: Array, nobs: int) -> Gram:
         """One that is already known."""
         gram = cls(matrix.__getitem__, len(matrix), nobs)
         gram._keep_whole(matrix)

@@ -96,7 +96,8 @@ def knots(
     score, coef = xty * scale, np.zeros(len(xty))
     level = float(score.max(initial=0))
     floor = max(floor, END * level)
-    active, blocked = ActiveSet(gram), []
+    active = ActiveSet(gram)
+    blocked: list[int] = []
     barrier = np.full(score.shape, CLOSED * level)  # Infinite for a column that cannot enter.
     entering, leaving = _first_best(score) if level else -1, -1
     yield level, coef.nonzero()[0], coef[:0]
@@ -113,7 +114,7 @@ def knots(
                 blocked.append(column)
         stopping = [leaving] if leaving >= 0 else []
         for place in _resting(active) if variant == "stagewise" else stopping:
-            barrier[:, [active.columns[place], *blocked]] = CLOSED * level
+            barrier[:, [int(active.columns[place]), *blocked]] = CLOSED * level
             active.drop(place)
             blocked = []
 

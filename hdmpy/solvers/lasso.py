@@ -167,7 +167,7 @@ def first_copies(gram: Gram, coef: Array, gradient: Array, thresholds: Array) ->
     tied = ((np.abs(gradient) >= thresholds * (1 - TIED)) & (coef == 0)).nonzero()[0]
     for column in tied[::-1] if len(tied) and coef.any() else ():
         later = column + coef[column:].nonzero()[0]
-        for twin in later:
+        for twin in later.tolist():
             correlation = gram.row(twin)[column]
             if abs(correlation) > 1 - DEPENDENT:
                 coef[column] += np.sign(correlation) * coef[twin]

@@ -59,7 +59,7 @@ class Reweighted(Protocol):
     def move(self, step: Array) -> Column:
         """What a step in the coefficients adds to the linear predictor."""
 
-    def after(self, step: Array, length: float = 1.0) -> "Reweighted":
+    def after(self, step: Array, length: float = 1.0) -> Reweighted:
         """The problem after some share of that step."""
 
 
@@ -116,7 +116,7 @@ class _Plain:
     def move(self, step: Array) -> Column:
         return self._likelihood.combined(step)
 
-    def after(self, step: Array, length: float = 1.0) -> "_Plain":
+    def after(self, step: Array, length: float = 1.0) -> _Plain:
         return _Plain(self._likelihood, self.point.coef + length * step, step)
 
 
@@ -167,7 +167,7 @@ class _Absorbed:
             move = move + effect.fitted(values)
         return move
 
-    def after(self, step: Array, length: float = 1.0) -> "_Absorbed":
+    def after(self, step: Array, length: float = 1.0) -> _Absorbed:
         move, point = self.move(step), self.point
         coef, linear_predictor = point.coef + length * step, point.linear_predictor + length * move
         return _Absorbed(self._likelihood, coef, linear_predictor, move)

@@ -79,12 +79,12 @@ class _Constraints:
     margins: Array
 
     @classmethod
-    def of(cls, rows: Array, margins: Array) -> "_Constraints":
+    def of(cls, rows: Array, margins: Array) -> _Constraints:
         distinct = _distinct(rows)
         least = distinct[margins[distinct].argsort(kind="stable")[:MOST_CONSTRAINTS]]
         return cls(rows[least], margins[least])
 
-    def __add__(self, other: "_Constraints") -> "_Constraints":
+    def __add__(self, other: _Constraints) -> _Constraints:
         return self.of(np.vstack([self.rows, other.rows]), np.append(self.margins, other.margins))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ from hdmpy.messages import (
 )
 from hdmpy.solvers.families import Family
 
-ByTerm: TypeAlias = Mapping[str, float] | pd.Series
+type ByTerm = Mapping[str, float] | pd.Series
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -120,7 +120,7 @@ def test_long_identifiers_inside_a_cluster_with_gaps(data):
     [
         ("I(" + "(" * 600 + "x0" + ")" * 600 + ")", "too deeply nested"),
         ("(" * 600 + "x0" + ")" * 600, "too deeply nested"),
-        ("I(" + " + ".join(["x0"] * 20_000) + ")", "too long"),
+        ("I(" + " + ".join(["x0"] * 100_000) + ")", "too long"),
         ("{x0 # + x1}", "#"),
         ("I((v := x0))", ":="),
         ("x0 + {}", "empty"),
@@ -227,3 +227,8 @@ def test_fuzzed_roles_use_every_column_named_or_are_refused(seed):
             gappy = data.assign(**{name: data[name].mask(data.index < 5)})
             assert ivlasso(fit.model.formula, gappy, **call).nobs == 115, (text, name)
     assert fitted > 15
+
+
+def test_a_long_sum_in_one_call(data):
+    fit = hdmpy.rlasso("y ~ x1", data, keep=f"I(({' + '.join(['x0'] * 20_000)}) / 20_000)")
+    assert_allclose(fit.params, hdmpy.rlasso("y ~ x1", data, keep="x0").params)

@@ -61,8 +61,9 @@ def test_the_grid_against_pyfixest(name, effects, weights, errors, data):
     options = {"cov_type": errors} if unclustered else {"cluster": errors, "cov_type": "CR1"}
     fit = CALLS[name](data, end=effects, weights=weights, **options)
     names, whole = regressors(fit)
-    formula = f"y ~ {' + '.join(names)}{effects.replace('g:t', 'gt')}"
-    formula += f" | d ~ {' + '.join(fit.selected_instruments)}" if name == "ivlasso" else ""
+    formula = f"y ~ {' + '.join(names)}"
+    formula += f" + [d ~ {' + '.join(fit.selected_instruments)}]" if name == "ivlasso" else ""
+    formula += effects.replace("g:t", "gt")
     vcov = {"nonrobust": "iid", "HC1": "hetero"}.get(errors, {"CRV1": errors})
     expected = pyfixest.feols(
         formula, data, vcov=vcov, weights=weights, demeaner=pyfixest.MapDemeaner(fixef_tol=1e-12)

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from pytest import approx
@@ -70,7 +71,15 @@ def test_cross_validation_fits_the_slopes_on_the_training_rows(data):
 def test_short_units_and_calendar_years(data):
     data = data[(data.id > 3) | (data.t <= data.id)].assign(year=lambda d: d.t + 2000)
     fit = CALLS["pdslasso"](data, "1", " | id[year, I(year**2), I(year**3)]", cov_type="nonrobust")
-    expected = smf.ols("y ~ d + C(id)/(t + I(t**2) + I(t**3))", data).fit()
+    # statsmodels is inexact on dependent columns, so a unit gets no more powers than it has rows.
+    trends = [
+        (data.id == unit) * data.t**power
+        for unit, rows in data.id.value_counts().items()
+        for power in range(min(rows, 4))
+    ]
+    expected = sm.OLS(
+        data.y, pd.concat([data.d, *trends], axis=1, keys=["d", *range(len(trends))])
+    ).fit()
     assert (fit.params["d"], fit.bse["d"]) == approx((expected.params["d"], expected.bse["d"]))
     assert fit.df_resid == expected.df_resid
 

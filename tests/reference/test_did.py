@@ -83,7 +83,7 @@ def test_cross_fitting_on_given_folds(is_outside):
     data, options = job_training()
     expected = reference.case("peers", "b9_nsw_cps_orthogonal_score")["expected"]
     if is_outside:
-        logit = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+        logit = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12)
         options["learner"] = {"outcome": LinearRegression(), "propensity": logit}
     did = hdmpy.didlasso("y ~ 1", data, method="cross_fit", folds="fold", **options)
     assert list(expected["cross_fit_normalised"].values()) == overall(did)

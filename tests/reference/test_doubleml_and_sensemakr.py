@@ -14,7 +14,7 @@ from tests import reference
 from tests.reference import join
 
 LOGIT = make_pipeline(
-    StandardScaler(), LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12)
+    StandardScaler(), LogisticRegression(alpha=1e-12, solver="newton-cholesky", tol=1e-12)
 )
 OLS = make_pipeline(StandardScaler(), LinearRegression())
 CONTROLS = "age + inc + educ + fsize + marr + twoearn + db + pira + hown"

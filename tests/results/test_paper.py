@@ -112,9 +112,9 @@ def test_pyfixest_and_linearmodels_mix_in():
     ours = hdmpy.ivlasso(
         "y ~ 1 + [d ~ z0 + z1] | t", data, keep="x0 + z0 + z1", cluster="id", cov_type="CR1"
     )
-    theirs = pyfixest.feols("y ~ x0 | t | d ~ z0 + z1", data, vcov={"CRV1": "id"})
+    theirs = pyfixest.feols("y ~ x0 + [d ~ z0 + z1] | t", data, vcov={"CRV1": "id"})
     plain = IV2SLS.from_formula("y ~ 1 + x0 + [d ~ z0 + z1]", data).fit()
-    several = pyfixest.feols("y + b ~ d | t + id", data)
+    several = pyfixest.feols("sw(y, b) ~ d | t + id", data)
     cells = hdmpy.table(
         [ours, theirs, plain, several], terms=["d"], stats=["first_stage_F", "rsquared"]
     ).to_frame()
@@ -161,7 +161,7 @@ def test_a_selection_goes_on_to_pyfixest_also_from_dask():
     fit = CALLS["ivlasso"](data, end=" | id + t", cluster="id", cov_type="CR1", safeguard=False)
     frame = fit.design_matrix(complete=True)
     formula = (
-        f"y ~ {' + '.join(fit.controls)} | id + t | d ~ {' + '.join(fit.selected_instruments)}"
+        f"y ~ {' + '.join(fit.controls)} + [d ~ {' + '.join(fit.selected_instruments)}] | id + t"
     )
     theirs = pyfixest.feols(formula, frame, vcov={"CRV1": "id"})
     assert [theirs.coef()["d"], theirs.se()["d"]] == approx([fit.params["d"], fit.bse["d"]])

@@ -24,7 +24,10 @@ def test_moments_keep_their_digits_far_from_zero_and_pass_over_weightless_blocks
     rng = np.random.default_rng(0)
     values, weights = rng.normal(size=(14, 2)), np.append(np.zeros(4), rng.uniform(size=10))
     blocks = np.split(np.sqrt(weights), CUTS), np.split(values + 1e7, CUTS)
-    found, means = reduce(add, map(Moments.of, *blocks)), np.average(values, 0, weights)
+    found, means = (
+        reduce(add, map(Moments.of, *blocks, strict=True)),
+        np.average(values, 0, weights),
+    )
     assert_allclose(found.means, means + 1e7, rtol=1e-14)
     assert_allclose(found.squares(centred=True), weights @ (values - means) ** 2, rtol=1e-7)
     assert_allclose(found.squares(centred=False), weights @ (values + 1e7) ** 2)

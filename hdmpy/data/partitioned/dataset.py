@@ -181,7 +181,7 @@ class Partitioned:
         assert isinstance(rows, PartitionedRows)
         return Lazy(rows, matrix)
 
-    def carried_over(self, other: "Partitioned", rows: Rows, matrix: Column) -> Column:
+    def carried_over(self, other: Partitioned, rows: Rows, matrix: Column) -> Column:
         assert isinstance(rows, PartitionedRows)
         return rows.carried_to(self._learned.sampled, matrix)
 

@@ -46,7 +46,7 @@ class Findings:
     bad_rows: Counter[tuple[str, str]] = field(default_factory=Counter)
     unfinished: set[Use] = field(default_factory=set)
 
-    def __add__(self, other: "Findings") -> "Findings":
+    def __add__(self, other: Findings) -> Findings:
         return Findings(
             shares=_by_key(self.shares, other.shares),
             labels=_by_key(self.labels, other.labels),

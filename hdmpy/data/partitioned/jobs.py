@@ -60,7 +60,7 @@ class Job:
     memory: Memory
 
     @classmethod
-    def of(cls, columns: Sequence[Column | None], memory: Memory) -> tuple["Job", list[Kept]]:
+    def of(cls, columns: Sequence[Column | None], memory: Memory) -> tuple[Job, list[Kept]]:
         """The job, and the arrays that a part must bring to it."""
         packer = _Packer(file := io.BytesIO())
         packer.dump(columns)

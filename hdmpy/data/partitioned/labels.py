@@ -23,7 +23,7 @@ class Labels:
     most: int
 
     @classmethod
-    def of(cls, name: str, series: pd.Series, most: int, counts: Index | None = None) -> "Labels":
+    def of(cls, name: str, series: pd.Series, most: int, counts: Index | None = None) -> Labels:
         is_present = series.notna().to_numpy()
         try:
             codes, distinct = pd.factorize(series[is_present])
@@ -34,7 +34,7 @@ class Labels:
         counts = np.bincount(codes, None if counts is None else counts[is_present])
         return cls(name, pd.Series(distinct), counts.astype(np.intp), most)
 
-    def __add__(self, other: "Labels") -> "Labels":
+    def __add__(self, other: Labels) -> Labels:
         if not (len(self.values) and len(other.values)):
             return self if len(self.values) else other
         both = [self.values, other.values]

@@ -56,7 +56,7 @@ class Part:
         factors.evaluator.wholes |= self.lagged
         return factors
 
-    def take(self, places: Index) -> "Part":
+    def take(self, places: Index) -> Part:
         """Some of the sample's rows, and no others."""
         rows = self.positions[places]
         return Part(
@@ -68,19 +68,19 @@ class Part:
             arrays={key: values[places] for key, values in self.arrays.items()},
         )
 
-    def split(self, receivers: Index, places: Index, sender: int) -> dict[int, "Part"]:
+    def split(self, receivers: Index, places: Index, sender: int) -> dict[int, Part]:
         """Some of the sample's rows by receiver. Each notes where it came from."""
         origin = np.column_stack([np.full(self.nobs, sender), np.arange(self.nobs)])
         noted = replace(self, arrays={"origin": origin} | self.arrays)
         by_receiver = pd.Series(receivers).groupby(receivers).indices
         return {int(receiver): noted.take(places[own]) for receiver, own in by_receiver.items()}
 
-    def returned(self) -> dict[int, "Part"]:
+    def returned(self) -> dict[int, Part]:
         """The rows, by the partition that `split` took them from."""
         return self.split(self.arrays["origin"][:, 0], np.arange(self.nobs), 0)
 
     @classmethod
-    def joined(cls, parts: Sequence["Part"]) -> "Part":
+    def joined(cls, parts: Sequence[Part]) -> Part:
         """Parts that `take` made, one after another."""
         if not parts:
             return cls(pd.DataFrame())

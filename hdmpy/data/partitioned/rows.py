@@ -41,10 +41,10 @@ class PartitionedRows:
     inside: Column | None = None
     codes: Column | None = None
     keeps_columns: bool = False
-    _grouped: WeakKeyDictionary[Column, "_Route"] = field(
+    _grouped: WeakKeyDictionary[Column, _Route] = field(
         default_factory=WeakKeyDictionary, init=False
     )
-    _route: "_Route | None" = None
+    _route: _Route | None = None
 
     @property
     def _partitions(self) -> Partitions:
@@ -85,11 +85,11 @@ class PartitionedRows:
     def hold(self, column: Column) -> Column:
         return column
 
-    def where(self, condition: Column) -> "PartitionedRows":
+    def where(self, condition: Column) -> PartitionedRows:
         inside, count = self._stored(condition, filler=0)
         return replace(self, count=count, inside=inside, codes=None, _route=None)
 
-    def grouped(self, codes: Column) -> "PartitionedRows":
+    def grouped(self, codes: Column) -> PartitionedRows:
         if codes not in self._grouped:
             plain = replace(self, codes=None, _route=None)
             ranges = self._partitions.sum(plain._tasks(_range, codes))
@@ -147,7 +147,7 @@ class _Route:
     pairs: list[tuple[int, int]] | None = None
 
     @classmethod
-    def of(cls, ranges: Index, count: int) -> "_Route":
+    def of(cls, ranges: Index, count: int) -> _Route:
         """From each partition's number, least code and greatest."""
         numbers, least, greatest = ranges.T
         if (least[1:] < greatest[:-1]).any():

@@ -43,7 +43,7 @@ class PartitionedSource:
     def _outcomes_among(self, ids: Index) -> dict[int, str]:
         return {k: own for k, own in enumerate(self.outcomes, self.starts[-1]) if k in ids}
 
-    def on(self, factors: Factors, ids: Index) -> "PartitionedSource":
+    def on(self, factors: Factors, ids: Index) -> PartitionedSource:
         """The source of these columns, and of no others, on one part."""
         owners = self._owners(ids)
         groups = [[self.terms[k] for k in owners]]

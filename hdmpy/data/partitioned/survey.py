@@ -61,7 +61,7 @@ class Report:
     sums: Array | None = None
     example: Part | None = None
 
-    def __add__(self, other: "Report") -> "Report":
+    def __add__(self, other: Report) -> Report:
         return Report(
             sizes=self.sizes + other.sizes,
             findings=self.findings + other.findings,

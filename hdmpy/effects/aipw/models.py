@@ -30,7 +30,7 @@ class Predictions:
     modelled: list[Column]
 
     @classmethod
-    def of(cls, matrix: Column, arms: Arms) -> "Predictions":
+    def of(cls, matrix: Column, arms: Arms) -> Predictions:
         count, first = arms.count, arms.count * (1 + arms.is_local)
         columns = [matrix[:, k] for k in range(first + len(modelled_arms(arms)))]
         return cls(columns[:count], columns[count:first], columns[first:])

@@ -164,7 +164,7 @@ class AIPWEstimate(Estimate):
     scores: list[Scores]
 
     @classmethod
-    def from_splits(cls, models: Models, scores: list[Scores]) -> "AIPWEstimate":
+    def from_splits(cls, models: Models, scores: list[Scores]) -> AIPWEstimate:
         estimate = median_over_splits([own.effects() for own in scores])
         return cls(**vars(estimate), models=models, scores=scores)
 

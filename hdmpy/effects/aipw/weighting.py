@@ -17,14 +17,14 @@ class Weighting(NamedTuple):
     @classmethod
     def to_everyone(
         cls, is_base: Column, is_arm: Column, m_base: Column, m_arm: Column
-    ) -> "Weighting":
+    ) -> Weighting:
         """From the arms' indicators and propensities."""
         return cls(is_base / m_base, is_arm / m_arm)
 
     @classmethod
     def to_the_treated(
         cls, is_base: Column, is_arm: Column, m_base: Column, m_arm: Column
-    ) -> "Weighting":
+    ) -> Weighting:
         return cls(is_base * m_arm / m_base, is_arm)
 
     def score(self, value: Column, in_base: Column, in_arm: Column) -> Column:

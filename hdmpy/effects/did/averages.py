@@ -19,21 +19,21 @@ class Averages:
     on_cells: Array
     on_sizes: Array
 
-    def __getitem__(self, chosen: Array) -> "Averages":
+    def __getitem__(self, chosen: Array) -> Averages:
         return Averages(self.values[chosen], self.on_cells[chosen], self.on_sizes[chosen])
 
-    def mean(self, is_member: Array) -> "Averages":
+    def mean(self, is_member: Array) -> Averages:
         """Plain means, one for each row of a table that says which of these belong to it."""
         return self._blend(is_member / is_member.sum(axis=1, keepdims=True))
 
-    def weighted(self, is_member: Array, cohorts: Index, sizes: Array) -> "Averages":
+    def weighted(self, is_member: Array, cohorts: Index, sizes: Array) -> Averages:
         """The same, with each of these weighted by the size of its cohort, which is estimated."""
         per_unit = is_member / (is_member @ sizes[cohorts])[:, None]
         found = self._blend(per_unit * sizes[cohorts])
         gaps = per_unit * (self.values - found.values[:, None])
         return replace(found, on_sizes=found.on_sizes + gaps @ np.eye(len(sizes))[cohorts])
 
-    def _blend(self, weights: Array) -> "Averages":
+    def _blend(self, weights: Array) -> Averages:
         return Averages(weights @ self.values, weights @ self.on_cells, weights @ self.on_sizes)
 
 

@@ -49,7 +49,7 @@ class TwoGroups:
     waves: list[Wave]
 
     @classmethod
-    def of(cls, rollout: Rollout, comparison: Comparison) -> "TwoGroups":
+    def of(cls, rollout: Rollout, comparison: Comparison) -> TwoGroups:
         is_member, is_own = comparison.members(rollout), rollout.cohort_of == comparison.cohort
         is_observed = rollout.sizes[:, comparison.periods].T > 0
         for is_wanted, lack in ((is_own, Lack.TREATED), (~is_own, Lack.UNTREATED)):
@@ -75,7 +75,7 @@ class TwoGroups:
         ]
         return cls(comparison, sample, is_treated, waves)
 
-    def on(self, rows: Rows) -> "TwoGroups":
+    def on(self, rows: Rows) -> TwoGroups:
         """The same on fewer rows."""
         sample = self.sample.on(rows)
         waves = [

@@ -89,7 +89,7 @@ def _largest_move(published: GroupTimeEffects, longer: GroupTimeEffects) -> floa
         averages = (own for kind in kinds for own in (kind.parts, kind.overall))
         return [effects.estimate(own) for own in (effects.overall, effects.cells, *averages)]
 
-    return float(max(map(np.max, map(moves, estimates(published), estimates(longer)))))
+    return float(max(map(np.max, map(moves, estimates(published), estimates(longer), strict=True))))
 
 
 def _longest(plan: list[Comparison], published: Estimation) -> list[Comparison]:

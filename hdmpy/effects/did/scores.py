@@ -54,7 +54,7 @@ class Scores:
     of_weights: Column
     trimmed: int
 
-    def __add__(self, other: "Scores") -> "Scores":
+    def __add__(self, other: Scores) -> Scores:
         return Scores(
             coef=self.coef + other.coef,
             sides=self.sides + other.sides,

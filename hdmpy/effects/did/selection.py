@@ -60,7 +60,7 @@ def _for_propensity(design: Design, options: DiDOptions, groups: TwoGroups) -> I
     problem = LassoProblem.of(groups.sample, len(design.controls), is_for_glm=True)
     try:
         return lasso.fit(problem).selection.chosen
-    except (Separation, Diverged):  # By the kept terms, which that refit will find too.
+    except Separation, Diverged:  # By the kept terms, which that refit will find too.
         return NOTHING
 
 
@@ -83,7 +83,7 @@ class Controls:
     takes_all: bool = False
 
     @classmethod
-    def pooled(cls, design: Design, chosen: dict[Cell, Chosen]) -> "Controls":
+    def pooled(cls, design: Design, chosen: dict[Cell, Chosen]) -> Controls:
         each = (ids for own in chosen.values() for ids in (own.for_outcome, own.for_propensity))
         votes = np.bincount(np.concatenate([NOTHING, *each]))
         ranked = (-votes).argsort(kind="stable")[: np.count_nonzero(votes)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from hdmpy.arrays import NOTHING, Array, squares
-from hdmpy.effects.estimate import Estimate, OwnEstimate
+from hdmpy.effects.estimate import Estimate
 from hdmpy.effects.iv.stages import IVEstimate, Stages
 from hdmpy.inference.influence import Influence
 from hdmpy.inference.jackknife import Jackknife, published_ujive
@@ -42,7 +42,7 @@ def first_stage_noise(estimate: IVEstimate, residual: Column) -> Column:
     return estimate.jackknife.first_stage_scores(residual)[0] @ estimate.noise_weights
 
 
-def with_scores(estimate: OwnEstimate, extra: Column) -> OwnEstimate:
+def with_scores[OwnEstimate: Estimate](estimate: OwnEstimate, extra: Column) -> OwnEstimate:
     """A regression's estimate, with further scores in its influence functions."""
     assert estimate.influence
     influence, (regression,) = replace(estimate.influence, extra=extra), estimate.regressions
@@ -100,7 +100,9 @@ def _bread(stages: Stages, instruments: Variables, controls: Projection) -> Arra
     return np.linalg.inv(controls.residual(stages.regressors).cross(purged))
 
 
-def _with_covariance(estimate: OwnEstimate, influence: Influence, cov: Array) -> OwnEstimate:
+def _with_covariance[OwnEstimate: Estimate](
+    estimate: OwnEstimate, influence: Influence, cov: Array
+) -> OwnEstimate:
     (regression,) = estimate.regressions
     if regression.precision.lone is not None and regression.precision.lone.any():
         return estimate  # Scores cannot show a lone cluster's error.

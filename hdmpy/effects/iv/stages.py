@@ -86,7 +86,7 @@ class Stages:
 
     def second_stage(
         self, instruments: Variables, controls: Projection, whole: bool = True
-    ) -> "IVEstimate":
+    ) -> IVEstimate:
         """IV with one constructed instrument for each endogenous variable."""
         exogenous = controls.extended(self.treatments, self.design.treatments)
         fitted = first_stage_fit(exogenous, self.endogenous, instruments)
@@ -103,7 +103,7 @@ class Stages:
         )
         return replace(IVEstimate.of(regression), stages=self)
 
-    def two_stage(self, whole: bool = True) -> "IVEstimate":
+    def two_stage(self, whole: bool = True) -> IVEstimate:
         """Two-stage least squares, which shows the controls' coefficients if `whole`."""
         return self.second_stage(self.first_stage_fit, self.included, whole)
 
@@ -118,7 +118,7 @@ class Stages:
         columns = len(controls) + sum(map(len, others))
         return columns / design.sample.unpenalised.df_resid if columns <= MOST_COLUMNS else np.inf
 
-    def on_all_instruments(self) -> "Stages":
+    def on_all_instruments(self) -> Stages:
         """All controls come too if they fit: instruments then cannot stand in for any of them."""
         design, controls = self.design, self.controls
         if self.share_of_rows(design.controls) <= HALF_FULL:

@@ -89,7 +89,7 @@ def floor(
         return None
     try:
         long = refit(everything, False)
-    except (Collinear, Saturated):  # Together the candidates leave a target no variation.
+    except Collinear, Saturated:  # Together the candidates leave a target no variation.
         return None
     if not long.is_identified:
         return None

@@ -112,7 +112,7 @@ class Ladder:
         has_moved = bool((moves > bounds[:, None]).any())
         return Top(top.controls, top.projection, float(moves.max()), has_moved)
 
-    def _control_sets(self, start: "_Step") -> Iterator[tuple[float, Index]]:
+    def _control_sets(self, start: _Step) -> Iterator[tuple[float, Index]]:
         """Growing sets: all that the instruments' Lassos select at each share of the penalty."""
         rule, problem, controls = self.rule, self.problem, start.controls
         most = max(min(self.most, problem.df_resid // 2), len(controls))
@@ -141,7 +141,7 @@ class Ladder:
                 return
             yield share, controls
 
-    def _moves(self, steps: list["_Step"]) -> Array:
+    def _moves(self, steps: list[_Step]) -> Array:
         """2 × targets: the weighted move and the whole move, each over its standard error."""
         first, last, count = steps[0], steps[-1], len(self.targets)
         if last is first:
