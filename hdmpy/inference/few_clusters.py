@@ -6,7 +6,7 @@ import numpy as np
 
 from hdmpy.arrays import Array, reciprocal, squares
 from hdmpy.inference.degrees import Degrees, ScoreCovariances
-from hdmpy.inference.hat_blocks import HatBlocks
+from hdmpy.inference.hat_blocks import HatBlocks, Powered
 from hdmpy.linalg.hat import Hat
 from hdmpy.linalg.projection import Projection
 from hdmpy.rows.column import Column, look_up, stack
@@ -41,16 +41,34 @@ def are_few(effective: Array | float) -> bool:
     return bool(np.any(np.round(effective, 6) < FEW))
 
 
+@dataclass(frozen=True, eq=False)
+class Corrected:
+    """Residuals whose plain sandwich is the covariance that is wanted.
+
+    Attributes
+    ----------
+    on_basis : clusters × basis: their products with the hat's dense basis, if those are known.
+    """
+
+    residual: Column
+    on_basis: Array | None = None
+
+    @classmethod
+    def of(cls, powered: Powered, factor: Column | float = 1.0) -> Corrected:
+        on_basis = None if powered.on_basis is None else powered.on_basis[:, :, 0]
+        return cls(powered.values[:, 0] * factor, on_basis)
+
+
 def bias_reduced(
     blocks: HatBlocks, residual: Column, weights: Column, count: int
-) -> tuple[Column, Degrees]:
+) -> tuple[Corrected, Degrees]:
     """CR2's residuals, and Bell and McCaffrey's (2002) degrees of freedom for `count` estimates."""
     sqrt_weights, groups = blocks.sqrt_weights, blocks.groups
     weights = weights * sqrt_weights[:, None]
     adjusted = blocks.power(stack(residual / sqrt_weights, weights), 1 + count, -0.5)
-    residual = adjusted.values[:, 0] * sqrt_weights
+    corrected = Corrected.of(adjusted, sqrt_weights)
     if not count:
-        return residual, Degrees(np.empty(0))
+        return corrected, Degrees(np.empty(0))
 
     assert isinstance(groups, Groups)
     visible = weights - adjusted.hidden[:, 1:]
@@ -61,13 +79,13 @@ def bias_reduced(
     leading = np.sort((-importance).argsort(kind="stable")[:LEADING])
     covariances = ScoreCovariances(own, adjusted.loads(leading)[:, :, 1:], blocks.core)
     each = np.array([covariances.degrees(row[None]) for row in np.eye(count)])
-    return residual, Degrees(each, covariances)
+    return corrected, Degrees(each, covariances)
 
 
-def jackknifed(blocks: HatBlocks, residual: Column) -> Column:
+def jackknifed(blocks: HatBlocks, residual: Column) -> Corrected:
     """CR3's residuals: those of fits that leave each cluster out, times √((G − 1)/G)."""
-    left_out = blocks.power(residual[:, None], 1, -1).values
-    return left_out[:, 0] * np.sqrt(1 - 1 / blocks.groups.count)
+    shrunk = residual * np.sqrt(1 - 1 / blocks.groups.count)
+    return Corrected.of(blocks.power(shrunk[:, None], 1, -1))
 
 
 def hidden_weights(

@@ -32,11 +32,14 @@ class Powered:
     ----------
     hidden : the part of v that is in the blocks' null spaces.
     loads : given sorted clusters, F′values within each: clusters × columns of F × columns of v.
+    on_basis : the last of those loads, which are on the hat's dense basis, for every cluster. They
+        are known if the clusters are long.
     """
 
     values: Column
     hidden: Column
     loads: Callable[[Index], Array]
+    on_basis: Array | None = None
 
 
 class HatBlocks:
@@ -92,11 +95,17 @@ class HatBlocks:
         are_long = rows.count >= LONG * columns * self.groups.span
         if are_long and self.groups.span * columns**2 <= BATCH:
             gram, loads = rows.sum(Clusters.sums, clusters, values, self.groups.span)
-            coefficients = power_from_sums(gram, loads, core, exponent)
-            loads += gram @ coefficients[:, :, :count]
-            both = derive(Clusters.times, clusters, coefficients)
-            both = rows.store(stack(values + both[:, :count], both[:, count:]))
-            return Powered(both[:, :count], both[:, count:], loads.__getitem__)
+            added, null = np.split(power_from_sums(gram, loads, core, exponent), 2, axis=2)
+            loads += gram @ added
+            hidden = (
+                rows.store(derive(Clusters.times, clusters, null)) if null.any() else 0 * values
+            )
+            return Powered(
+                values=values + derive(Clusters.times, clusters, added),
+                hidden=hidden,
+                loads=loads.__getitem__,
+                on_basis=loads[:, columns - self._hat.basis.mix.shape[1] :],
+            )
 
         both = derive(Clusters.power, clusters, values, core, exponent)
         both = stack(values + both[:, :count], both[:, count:])

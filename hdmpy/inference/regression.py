@@ -169,6 +169,7 @@ def with_covariance(
         residual=residual,
         rss=rss,
         sqrt_weights=sqrt_weights,
+        on_basis=regressors.weights_on_basis(shown),
     )
     found = sandwich(ingredients, covariance)
     return Regression(

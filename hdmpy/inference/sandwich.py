@@ -10,6 +10,7 @@ from hdmpy.inference.degrees import Degrees
 from hdmpy.inference.few_clusters import (
     FEW,
     SUSPECT,
+    Corrected,
     are_few,
     as_shares,
     bias_reduced,
@@ -72,6 +73,8 @@ class Ingredients:
     residual, rss : the weighted residuals, and their sum of squares.
     sqrt_weights : √w if the rows are weighted by choice, and not by their precision.
     extra : rows × tested: further scores that add to theirs.
+    on_basis : basis × coefficients: what makes the weights from the hat's dense basis, if anything
+        does.
     """
 
     hat: Hat
@@ -82,23 +85,27 @@ class Ingredients:
     rss: float
     sqrt_weights: Column = ONES
     extra: Column | None = None
+    on_basis: Array | None = None
 
 
 def sandwich(parts: Ingredients, covariance: Covariance) -> Sandwich:
     if covariance.score_variance.clusters:
         return _with_many_clusters(parts, covariance) or _clustered(parts, covariance)
     residual = covariance.rescaled(parts.residual, parts.rss, parts.hat)
-    found = _assembled(parts, [residual], covariance, Precision(covariance.kind))
+    found = _assembled(parts, [Corrected(residual)], covariance, Precision(covariance.kind))
     return for_few_periods(found, parts.tested, covariance)
 
 
 def _assembled(
-    parts: Ingredients, residuals: list[Column], covariance: Covariance, precision: Precision
+    parts: Ingredients, corrected: list[Corrected], covariance: Covariance, precision: Precision
 ) -> Sandwich:
     """Add up the score variance's terms, each with its own residuals or all with the same."""
     score_variance, count = covariance.score_variance, len(parts.tested)
+    residuals, sums = [own.residual for own in corrected], corrected[0].on_basis
     influence = Influence(count, parts.tested_weights, residuals[0][:, None], parts.extra)
-    if parts.extra is None:
+    if len(score_variance.parts) == 1 and sums is not None and parts.on_basis is not None:
+        terms = [score_variance.parts[0].pieces[0].form(sums, parts.on_basis)]
+    elif parts.extra is None:
         weights = parts.weights or Factored(parts.tested_weights, np.eye(count))
         terms = score_variance.covariance_terms(weights, residuals)
     else:
@@ -163,16 +170,16 @@ def _clustered(parts: Ingredients, covariance: Covariance) -> Sandwich:
 
     shares = [cluster_shares(rows, groups, weights) for groups in clusterings]
     effective = np.array([effective_clusters(own) for own in shares])
-    residuals, precision = _by_cluster(parts, covariance, effective.min(axis=0))
+    corrected, precision = _by_cluster(parts, covariance, effective.min(axis=0))
 
     # A lone cluster is sought in the clustering that has fewest effective ones.
     fewest = int(effective.min(axis=1, initial=np.inf).argmin())
     hidden, is_lone = hidden_weights(parts.hat, clusterings[fewest], weights, shares[fewest])
     has_lone = np.count_nonzero(is_lone, axis=0) > 0
-    found = _assembled(parts, residuals, covariance, replace(precision, lone=has_lone))
+    found = _assembled(parts, corrected, covariance, replace(precision, lone=has_lone))
     if has_lone.any() and covariance.adapts:
         lone = _LoneClusters(clusterings[fewest], hidden, is_lone)
-        residual = residuals[min(fewest, len(residuals) - 1)]
+        residual = corrected[min(fewest, len(corrected) - 1)].residual
         return _with_borrowed(found, parts.tested, lone, residual, covariance)
     if precision.kind == "CR3":
         _blank(found.cov, parts.tested[has_lone])
@@ -181,12 +188,13 @@ def _clustered(parts: Ingredients, covariance: Covariance) -> Sandwich:
 
 def _by_cluster(
     parts: Ingredients, covariance: Covariance, effective: Array
-) -> tuple[list[Column], Precision]:
+) -> tuple[list[Corrected], Precision]:
     """The residuals for each term of a clustered variance, or one set for all terms."""
     residual, weights, rank = parts.residual, parts.tested_weights, parts.hat.rank
     kind = "CR2" if covariance.adapts and are_few(effective) else covariance.kind
     if kind not in ("CR2", "CR3"):
-        return [residual * np.sqrt(covariance.factor(rank))], Precision(kind, effective=effective)
+        rescaled = residual * np.sqrt(covariance.factor(rank))
+        return [Corrected(rescaled)], Precision(kind, effective=effective)
 
     sqrt_weights = parts.sqrt_weights if kind == "CR2" else ONES
     groupings = [part.groups for part in covariance.score_variance.parts if part.groups]
@@ -200,10 +208,10 @@ def _by_cluster(
         # The effective number of clusters can still set the degrees of freedom.
         degrees = Degrees(np.maximum(effective - 1, 1))
         rescaled = residual * np.sqrt(covariance.inflation(rank))
-        return [rescaled], Precision("CR1", degrees, effective)
+        return [Corrected(rescaled)], Precision("CR1", degrees, effective)
     if kind == "CR3":
-        residuals = [jackknifed(blocks, residual) for blocks in all_blocks]
-        return residuals, Precision(kind, effective=effective)
+        corrected = [jackknifed(blocks, residual) for blocks in all_blocks]
+        return corrected, Precision(kind, effective=effective)
 
     # The clusterings set the degrees of freedom, and their intersections do not.
     reduced = [bias_reduced(own, residual, weights, len(parts.tested)) for own in all_blocks[:2]]

@@ -209,6 +209,11 @@ class Projection:
         units[self.absorber.places[places[is_dummy]], is_dummy] = 1
         return Factored(self.sparse_columns, np.vstack([self.absorber.solve(units), mix]))
 
+    def weights_on_basis(self, ids: Index) -> Array | None:
+        """Basis × ids: what makes the same weights from the basis, unless some are of dummies."""
+        places = self.positions(ids)
+        return None if (places < self.dummy_count).any() else self.transform[places].T
+
     def weight_values(self, ids: Index) -> Column:
         """The same weights for a few columns, multiplied out."""
         if (self.positions(ids) < self.dummy_count).any():
