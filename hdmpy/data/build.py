@@ -1,11 +1,10 @@
 """From a model and the user's data to a design."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from narwhals.dependencies import is_dask_dataframe
 
 from hdmpy.arrays import NOTHING, Index
@@ -21,7 +20,7 @@ from hdmpy.data.lags import Timing
 from hdmpy.data.model import Model
 from hdmpy.data.overlaps import check_overlaps
 from hdmpy.data.products import code_terms, product_slack
-from hdmpy.data.text import holdings
+from hdmpy.data.variation import check_variation
 from hdmpy.formula.absorbed import Absorbed
 from hdmpy.formula.roles import Roles, assign, with_dummies
 from hdmpy.formula.syntax import Parts, from_hdm, parse
@@ -30,7 +29,6 @@ from hdmpy.linalg.fixed_effects import FixedEffect
 from hdmpy.linalg.row_order import RowOrder
 from hdmpy.linalg.sample import Sample
 from hdmpy.rows.column import ONES, Column, derive
-from hdmpy.rows.sums import extremes
 
 
 def build(model: Model, data: Any, caller: Mapping[str, Any] | None) -> Design:
@@ -102,10 +100,6 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
     notes = check_overlaps(roles, factors, columns.other_terms)
     mask, columns = dataset.fix_sample(model, roles, columns)
     model.check_time_is_used(dataset.factors.evaluator.uses_time)
-    for outcome in roles.outcomes:
-        negative_least, greatest = dataset.sum(moments.bounds, outcome, "outcome")
-        if -negative_least == greatest:
-            raise ValueError(f"The outcome {outcome!r} is constant on the rows used.")
     sqrt_weights = ONES
     if weights := roles.columns.get("weights"):
         mean = dataset.sum(moments.sums, weights)[0] / dataset.nobs
@@ -141,7 +135,7 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
         slack=product_slack(targets, dataset),
         folds=dataset.grouping((folds,))[1] if folds else None,
     )
-    _check_variation(roles, columns, dataset, sample)
+    two_values = check_variation(roles, columns, dataset, sample)
     telling = np.concatenate([treatments[:1], endogenous[:1], controls[:2]])
     return Design(
         model=replace(model, context=dataset.factors.memory.context),
@@ -170,6 +164,7 @@ def _design(model: Model, parts: Parts, dataset: Dataset) -> Design:
         alone=mask.alone,
         lost=mask.lost,
         notes=notes + mask.notes,
+        two_values=two_values,
     )
 
 
@@ -228,31 +223,3 @@ def _check_levels(parts: Parts, levels: Grouping, nobs: int) -> None:
             f"The fixed effect {label(levels.term)!r} has {len(values):,} levels for "
             f"{nobs:,} rows, so it absorbs everything. {from_hdm(parts)}"
         )
-
-
-def _check_variation(roles: Roles, columns: Columns, dataset: Dataset, sample: Sample) -> None:
-    """Refuse a target or kept term that is constant, which is usually a mistaken comparison."""
-    factors = dataset.factors
-
-    def may_be_constant(term: Term) -> bool:
-        if len(columns.ids([term])) <= 1:
-            return True
-        return len(term) > 1 and not all(dataset.sum(moments.count_nonzero, own) for own in term)
-
-    terms = [term for term in roles.unpenalised_terms if term and may_be_constant(term)]
-    firsts = np.concatenate([NOTHING, *(columns.ids([term])[:1] for term in terms)])
-    ranges: Iterator[tuple[float, float]] = iter(())
-    if len(firsts):
-        ranges = zip(*extremes(sample.rows, sample.unweighted.dense(firsts)), strict=True)
-    for term in terms:
-        least, greatest = next(ranges) if len(columns.ids([term])) else (0, 0)
-        if least < greatest or (greatest and not sample.has_constant):
-            continue
-        # A list of controls from another program often brings its own column of ones.
-        is_ones = label(term) in factors.table.plain and greatest == 1
-        if is_ones and term in roles.kept and len(roles.kept) > 1:
-            continue
-        names = factors.read_by(term).intersection(factors.table.position)
-        labelled = sorted(names - factors.table.plain)
-        shown = [holdings(name, pd.Series(dataset.sum(moments.labels, name))) for name in labelled]
-        raise ValueError(" ".join([f"{label(term)!r} is constant on the rows used.", *shown]))

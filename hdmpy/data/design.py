@@ -39,6 +39,7 @@ class Design:
     parents : for a column of a product target or instrument, those of its lower-order terms.
     alone : as in `Mask`.
     lost : the rows that each column's gaps cost.
+    two_values : for a target's column that has just two values, the lesser and the greater.
     offset : the log of the exposure, if there is one.
     certainties : the directions that separate the rows which were set aside.
     """
@@ -64,6 +65,7 @@ class Design:
     alone: Mapping[str, int]
     lost: dict[str, int]
     notes: list[str]
+    two_values: dict[int, tuple[float, float]]
     offset: Column | None = None
     certainties: tuple[LinearIndex, ...] = ()
 

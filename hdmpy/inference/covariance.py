@@ -86,7 +86,7 @@ class Covariance:
         nested = [
             groups
             for groups in effects
-            if any(groups.is_constant(counted, outer.codes) for outer in clusters)
+            if any(groups.lie_within(counted, outer) for outer in clusters)
         ]
         excused = _rank(counted, nested, sample.sqrt_weights) - 1 if nested else 0
 

@@ -8,7 +8,6 @@ from hdmpy.data.design import Design
 from hdmpy.data.encodings import Levels
 from hdmpy.formula.terms import Term, written
 from hdmpy.report.account import Lines
-from hdmpy.rows.summaries import Bounds
 
 UNTREATED = {"control", "placebo", "untreated"}  # Labels that the user means as the base.
 
@@ -61,8 +60,5 @@ def _two_values(design: Design, term: Term) -> list[str]:
         is_reduced = design.columns.codings[term][0][term[0]]
         coded = replace(factor, codes=np.arange(2)).encode(is_reduced).vectors[0]
         return [repr(level) for level in factor.levels[coded.argsort()].tolist()]
-    column = design.sample.unweighted.dense(design.columns.ids([term]))[:, 0]
-    bounds = design.sample.rows.sum(Bounds.of, column)
-    if (bounds.least, bounds.greatest) == (0, 1) or not bounds.are_all:
-        return []
-    return [f"{bounds.least:g}", f"{bounds.greatest:g}"]
+    values = design.two_values.get(design.columns.ids([term]).item(), ())
+    return [] if values == (0, 1) else [f"{value:g}" for value in values]

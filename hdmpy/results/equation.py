@@ -43,8 +43,12 @@ class Equation:
         predict: Prediction,
         effects: Sequence[Array] = (),
         rss: float | None = None,
+        tss: float | None = None,
     ) -> Equation:
-        """From residuals that are weighted as the sample's rows are, and any known `rss`."""
+        """From residuals that are weighted as the sample's rows are.
+
+        The residual and the total sum of squares each save a pass if they are known.
+        """
         sample = design.sample
         if rss is None:
             residual = sample.rows.store(residual)
@@ -54,7 +58,7 @@ class Equation:
         return cls(
             rows=design.per_row(stack(design.observed - unweighted, unweighted)),
             rss=rss,
-            rsquared=float(rsquared(design, rss)),
+            rsquared=float(rsquared(design, rss, tss)),
             predict=predict,
             effects={
                 name: (levels.index, values)
@@ -72,6 +76,7 @@ class Equation:
         *,
         residual: Column,
         rss: float | None = None,
+        tss: float | None = None,
         absorbing: Projection | None = None,
         shift: Column | None = None,
     ) -> Equation:
@@ -89,7 +94,7 @@ class Equation:
                 left = left + shift[:, None] if shift else left
                 found = (absorbing or sample.absorbed).fixed_effects(left)
             effects = [own[:, :, 0] for own in found]
-        return cls.of(design, residual, design.predictor(ids, coef, effects), effects, rss)
+        return cls.of(design, residual, design.predictor(ids, coef, effects), effects, rss, tss)
 
     @classmethod
     def of_glm(
@@ -119,9 +124,10 @@ class Equation:
         return cls.of(design, model.residual(linear_predictor), predict, index.effects)
 
 
-def rsquared(design: Design, rss: Array | float) -> Array:
+def rsquared(design: Design, rss: Array | float, tss: float | None = None) -> Array:
     """The share of the outcome's squares that is fitted, about its mean if there is a constant."""
-    sample = design.sample
-    moments = sample.rows.sum(Moments.of, sample.sqrt_weights, design.observed)
-    total = moments.squares(centred=sample.has_constant)
-    return np.round(1 - rss / (total or np.nan), DIGITS) + 0.0
+    if tss is None:
+        sample = design.sample
+        moments = sample.rows.sum(Moments.of, sample.sqrt_weights, design.observed)
+        tss = moments.squares(centred=sample.has_constant)
+    return np.round(1 - rss / (tss or np.nan), DIGITS) + 0.0

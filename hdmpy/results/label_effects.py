@@ -169,6 +169,7 @@ class Labeller:
             residual=regression.residual,
             absorbing=None if is_named.all() else regression.regressors,
             rss=regression.rss,
+            tss=self._means.spreads[0],
             shift=shift,
         )
 

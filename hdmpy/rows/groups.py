@@ -70,6 +70,12 @@ class Groups:
         """Whether a vector has one value within each group."""
         return np.array_equal(*self.extremes(rows, values))
 
+    def lie_within(self, rows: Rows, outer: Groups) -> bool:
+        """Whether each of these groups is inside one of the outer ones."""
+        if self.codes is outer.codes:
+            return True
+        return self.count >= outer.count and self.is_constant(rows, outer.codes)
+
     def extremes(self, rows: Rows, values: Column) -> tuple[Array, Array]:
         """A vector's least and greatest value in each group."""
         negative_least, greatest = rows.sum(_group_extremes, self.codes, self.count, values)

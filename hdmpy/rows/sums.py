@@ -111,11 +111,12 @@ def total(rows: Rows, column: Column) -> Any:
 
 def extremes(rows: Rows, column: Column) -> tuple[Any, Any]:
     """The least and the greatest value of a vector, or of each column of a matrix."""
-    negative_least, greatest = rows.sum(_extremes, column)
+    negative_least, greatest = rows.sum(block_extremes, column)
     return -negative_least, greatest
 
 
-def _extremes(values: Array) -> tuple[Largest, Largest]:
+def block_extremes(values: Array) -> tuple[Largest, Largest]:
+    """The negative of the least value, and the greatest."""
     return Largest(-values.min(axis=0)), Largest(values.max(axis=0))
 
 

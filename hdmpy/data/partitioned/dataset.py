@@ -26,7 +26,7 @@ from hdmpy.data.partitioned.learning import Learned, for_tasks, learn
 from hdmpy.data.partitioned.part import Part
 from hdmpy.data.partitioned.partitions import Partitions
 from hdmpy.data.partitioned.row_wise import check_row_wise
-from hdmpy.data.partitioned.rows import PartitionedRows, store
+from hdmpy.data.partitioned.rows import PartitionedRows, store, store_groups
 from hdmpy.data.partitioned.source import PartitionedSource
 from hdmpy.data.table import Table
 from hdmpy.formula.coding import Coding
@@ -34,7 +34,7 @@ from hdmpy.formula.expressions import Code
 from hdmpy.formula.roles import Roles
 from hdmpy.formula.terms import Term, label
 from hdmpy.limits import most_levels
-from hdmpy.rows.column import Column, derive
+from hdmpy.rows.column import Column
 from hdmpy.rows.groups import Groups
 from hdmpy.rows.interface import Rows
 from hdmpy.rows.sums import add
@@ -113,15 +113,12 @@ class Partitioned:
         )
         return add(None, total)
 
-    def _stored(self, names: Collection[str], memory: Memory, *call: Any) -> Column:
-        sampled = self._learned.sampled
-        make = partial(sampled.map, _on_factors, names, (), memory, *call)
-        return store(sampled.partitions, make, filler=0)[0]
-
     def column(self, kernel: Callable[..., Any], factor: str, *arguments: Any) -> Column:
-        return self._stored(
-            self.factors.variables(factor), self._memory, kernel, factor, *arguments
+        sampled, names = self._learned.sampled, self.factors.variables(factor)
+        make = partial(
+            sampled.map, _on_factors, names, (), self._memory, kernel, factor, *arguments
         )
+        return store(sampled.partitions, make, filler=0)[0]
 
     def positions(self) -> Column:
         return POSITIONS
@@ -141,9 +138,9 @@ class Partitioned:
             )
             places = np.array(sorted(found.values)).T
             levels = Grouping(term, pd.MultiIndex(levels.index.levels, places, names=term))
-        count = len(levels.index)
-        codes = derive(np.asarray, self._stored(names, memory, _codes, levels), levels=count)
-        return levels, Groups(codes, self.rows(1).sum(np.bincount, codes, None, count))
+        sampled = self._learned.sampled
+        make = partial(sampled.map, _on_factors, names, (), memory, _codes, levels)
+        return levels, store_groups(sampled.partitions, make, len(levels.index))
 
     def source(
         self,

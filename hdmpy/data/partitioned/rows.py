@@ -18,6 +18,7 @@ from hdmpy.data.partitioned.part import Part
 from hdmpy.data.partitioned.partitions import Partitions, Tasks
 from hdmpy.data.partitioned.sampled import Sampled
 from hdmpy.rows.column import ROW_NUMBERS, Column, Kernel, derive
+from hdmpy.rows.groups import Groups
 from hdmpy.rows.local import LocalRows
 from hdmpy.rows.sums import add
 
@@ -132,6 +133,14 @@ def store(partitions: Partitions, make: Callable[[], Tasks], filler: int) -> tup
     return Stored(kept, np.full_like(examples[0], filler)).column, count
 
 
+def store_groups(partitions: Partitions, make: Callable[[], Tasks], count: int) -> Groups:
+    """The same for the codes of `count` groups, whose sizes come from that pass."""
+    kept = partitions.keep(make)
+    sizes = partitions.sum(partitions.map(_sizes, kept.tasks, shared=count))
+    codes = Stored(kept, np.zeros((), dtype=np.intp)).column
+    return Groups(derive(np.asarray, codes, levels=count), sizes)
+
+
 @dataclass(frozen=True, eq=False)
 class _Route:
     """Which partition gets each group. Sorted ones stay where they start, and others are dealt.
@@ -235,6 +244,10 @@ def _spread(part: Part, found: tuple[Index, Array] | None, filler: int) -> Array
 
 def _described(values: Array | None) -> tuple[list[Array], int] | None:
     return None if values is None else ([np.array(values[0])], int(np.count_nonzero(values)))
+
+
+def _sizes(codes: Index | None, count: int) -> Index | None:
+    return None if codes is None else np.bincount(codes, minlength=count)
 
 
 def _listed(found: tuple[Index, Array] | None) -> list[Array] | None:

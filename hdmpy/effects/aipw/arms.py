@@ -111,7 +111,7 @@ class Arms:
         design, sample = self.design, self.sample
         effects = (design.dataset.grouping(own.term)[1] for own in design.roles.dummied)
         return any(
-            groups.is_constant(sample.rows, clusters.codes)
+            groups.lie_within(sample.rows, clusters)
             for groups in effects
             for clusters in sample.score_variance.clusters
         )

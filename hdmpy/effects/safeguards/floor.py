@@ -47,7 +47,10 @@ def _all_controls(
     everything = sample.controlling(candidates)
     if everything.rank - unpenalised.rank + spare > FILL * df_resid:
         return None
+    absorbed = [effect.groups.codes for effect in sample.effects if effect.has_intercept]
     for groups in sample.score_variance.clusters:
+        if groups.codes in absorbed:  # Then no variation between these clusters is left.
+            continue
         columns = (sample.unweighted.dense(focus[[k]])[:, 0] for k in range(len(focus)))
         is_between = any(groups.is_constant(sample.rows, column) for column in columns)
         if is_between and not fits_in_clusters(sample, everything, groups):

@@ -229,3 +229,15 @@ def test_categories_that_differ_between_partitions(data):
         CALLS["rlasso"](own, keep="g:x0", end=" | k^g") for own in (frame.compute(), frame)
     )
     assert str(found) == str(expected)
+
+
+def test_two_effects_and_clusters_take_twelve_passes(monkeypatch):
+    """Those over held columns count too."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(4000, 8)), columns=["y", "d", *"pqrstu"])
+    data = data.assign(d=1.0 * (data.d + data.p > 0), y=data.y + data.p + 0.1 * data.q)
+    data = data.assign(firm=rng.integers(0, 200, 4000), year=rng.integers(0, 5, 4000))
+    passes, run = [], Partitions.sum
+    monkeypatch.setattr(Partitions, "sum", lambda *given: passes.append(1) or run(*given))
+    hdmpy.pdslasso("y ~ . | firm + year", partitioned(data), treatment="d", cluster="firm")
+    assert 0 < len(passes) <= 12
