@@ -6,15 +6,14 @@ import pandas as pd
 from hdmpy.arrays import Array
 from hdmpy.data.encodings import Numbers
 from hdmpy.data.factors import Factors
-from hdmpy.rows.sums import Largest
+from hdmpy.rows.sums import Largest, block_extremes
 
 MOST_SHOWN = 1000  # Of one part's labels, for a message.
 
 
 def bounds(factors: Factors, factor: str, role: str) -> tuple[Largest, Largest]:
     """The negative of a vector's least value, and its greatest."""
-    values = factors.vector(factor, role)
-    return Largest(-values.min()), Largest(values.max())
+    return block_extremes(factors.vector(factor, role))
 
 
 def sums(factors: Factors, factor: str) -> Array:

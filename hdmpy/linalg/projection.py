@@ -200,10 +200,11 @@ class Projection:
 
     def weights(self, ids: Index) -> Factored:
         """Rows × ids: the coefficients of these columns, as weighted sums of any outcome."""
+        if (on_basis := self.weights_on_basis(ids)) is not None:
+            return (self.basis @ on_basis).factored
+        assert self.absorber
         places = self.positions(ids)
         mix = self.transform[places].T
-        if self.absorber is None or (places >= self.dummy_count).all():
-            return (self.basis @ mix).factored
         units = np.zeros((self.absorber.width, len(ids)))
         is_dummy = places < self.dummy_count
         units[self.absorber.places[places[is_dummy]], is_dummy] = 1
